@@ -1,0 +1,87 @@
+/* Trimtab's C interface. Every function is thread-safe, and none throws. Sizes are bytes. */
+#ifndef TRIMTAB_TRIMTAB_H
+#define TRIMTAB_TRIMTAB_H
+
+/* NOLINTBEGIN(modernize-*,readability-identifier-naming,performance-enum-size): this is C. */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+typedef enum trimtab_status {
+  TRIMTAB_OK = 0,
+  TRIMTAB_INVALID_ARGUMENT = 1,
+  TRIMTAB_OUT_OF_MEMORY = 2
+} trimtab_status;
+
+/* Why this thread's latest failed call failed. Valid until its next failed call. */
+const char* trimtab_last_error(void);
+
+/* The version of the Trimtab that is loaded in this process, as "major.minor.patch". */
+const char* trimtab_version(void);
+
+/* Does what `trimtab run` does, for PyTorch, NumPy and ONNX Runtime, whether they are loaded
+ * before or after the call. It cannot be undone, and a second call changes nothing. */
+trimtab_status trimtab_enable(void);
+
+/* Gives every heap's cached memory back to the system. Returns how much that was. */
+size_t trimtab_release(void);
+
+/* Writes the process's counters, and what Trimtab covers in it, as one JSON object. Like snprintf,
+ * it writes at most `capacity` bytes, ends them with a NUL and returns the full length. */
+size_t trimtab_stats(char* json, size_t capacity);
+
+typedef struct trimtab_heap trimtab_heap;
+
+/* Later versions add fields at the end only. */
+typedef struct trimtab_heap_stats {
+  uint64_t live;        /* in blocks that are allocated, with their rounding */
+  uint64_t peak_live;   /* counts small blocks that wait in a thread's cache too */
+  uint64_t held;        /* in pages taken from the system; untouched ones cost no memory */
+  uint64_t peak_held;
+  uint64_t allocations; /* a count of blocks */
+  uint64_t committed;   /* taken from the system so far */
+  uint64_t moved;       /* remapped to where they were needed so far */
+  uint64_t released;    /* given back so far */
+} trimtab_heap_stats;
+
+/* A heap over private host memory that holds at most `limit` bytes, counted in pages of 2 MiB.
+ * A limit of 0 means none. */
+trimtab_status trimtab_heap_create(size_t limit, trimtab_heap** heap);
+
+/* Frees the heap and every block in it. NULL is ignored. */
+void trimtab_heap_destroy(trimtab_heap* heap);
+
+/* `alignment` is a power of two, or 0 for that of malloc. */
+trimtab_status trimtab_heap_allocate(trimtab_heap* heap, size_t size, size_t alignment,
+                                     void** block);
+
+/* The same, filled with zeros. It touches no fresh page. */
+trimtab_status trimtab_heap_allocate_zeroed(trimtab_heap* heap, size_t size, size_t alignment,
+                                            void** block);
+
+/* Resizes `*block`, which keeps its contents and may get a new address with malloc's alignment.
+ * After a failure it is unchanged. */
+trimtab_status trimtab_heap_reallocate(trimtab_heap* heap, size_t size, void** block);
+
+/* NULL is ignored. Anything else that is not a live block of this heap stops the process with a
+ * message. */
+void trimtab_heap_deallocate(trimtab_heap* heap, void* block);
+
+/* Gives this heap's cached memory back to the system. Returns how much that was. */
+size_t trimtab_heap_release(trimtab_heap* heap);
+
+/* Pass `sizeof *stats` as `stats_size`. */
+trimtab_status trimtab_heap_get_stats(trimtab_heap* heap, trimtab_heap_stats* stats,
+                                      size_t stats_size);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*,readability-identifier-naming,performance-enum-size) */
+
+#endif

@@ -1,0 +1,23 @@
+# Code that runs inside malloc needs only glibc: no exceptions, and nothing from libstdc++.
+add_library(trimtab_glibc_only INTERFACE)
+target_compile_options(trimtab_glibc_only INTERFACE
+  -fno-exceptions -fno-threadsafe-statics -fasynchronous-unwind-tables -ftls-model=initial-exec
+  -U_GLIBCXX_ASSERTIONS)
+# UndefinedBehaviorSanitizer needs type information, and brings libstdc++ along anyway.
+if(NOT TRIMTAB_SANITIZER)
+  target_compile_options(trimtab_glibc_only INTERFACE -fno-rtti)
+endif()
+target_compile_definitions(trimtab_glibc_only INTERFACE TRIMTAB_VERSION="${PROJECT_VERSION}")
+
+# Adds trimtab_<layer>, a static library. Tests link these to reach what the core does not export.
+function(trimtab_add_layer layer)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  add_library(trimtab_${layer} STATIC ${arg_SOURCES})
+  target_include_directories(trimtab_${layer}
+    PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(trimtab_${layer} PUBLIC ${arg_USES} PRIVATE trimtab_glibc_only)
+endfunction()
+
+find_package(Threads REQUIRED)
+
+add_subdirectory(os)

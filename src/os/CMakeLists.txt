@@ -1,0 +1,4 @@
+trimtab_add_layer(os
+  SOURCES
+    text.cpp
+  USES Threads::Threads ${CMAKE_DL_LIBS})

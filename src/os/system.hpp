@@ -1,0 +1,36 @@
+// The system calls that change memory, behind one seam where tests inject faults.
+#pragma once
+
+#include <cstddef>
+
+#include "os/units.hpp"
+
+namespace trimtab::os {
+
+/// Each member behaves as the libc function of its name, on anonymous memory.
+///
+/// The real ones go through libc's symbols and never make the raw call, because MPI and UCX watch
+/// those symbols to keep their memory registrations right.
+struct SystemCalls {
+  void* (*mmap)(void* address, std::size_t size, int protection, int flags);
+  int (*munmap)(void* address, std::size_t size);
+  void* (*mremap)(void* from, std::size_t size, int flags, void* to);
+  int (*mprotect)(void* address, std::size_t size, int protection);
+  int (*madvise)(void* address, std::size_t size, int advice);
+};
+
+/// Tests may replace its members while no other thread uses a heap.
+SystemCalls& calls();
+
+/// Whether this thread is inside one of the real `calls()`. A hook that sees the call go by must
+/// not take it for the program's.
+bool in_own_call();
+
+std::size_t base_page_size();
+
+/// Zeroed memory for Trimtab's own tables, which cannot come from malloc. Null on failure.
+void* allocate_bookkeeping(std::size_t size);
+/// Ignores null.
+void free_bookkeeping(void* memory, std::size_t size);
+
+}  // namespace trimtab::os
