@@ -1,15 +1,35 @@
-cmake_minimum_required(VERSION 3.22)
-project(trimtab VERSION 0.1.0 LANGUAGES C CXX)
+cmake_minimum_required(VERSION 3.22...3.31)
+project(trimtab
+  VERSION 0.1.0
+  DESCRIPTION "A runtime that takes the overhead out of tensor programs"
+  LANGUAGES C CXX)
 
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-add_compile_options(-Wall -Wextra -Wshadow -Wconversion)
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  message(FATAL_ERROR "Trimtab runs on Linux only, not on ${CMAKE_SYSTEM_NAME}.")
+endif()
+
+option(TRIMTAB_PYTHON "Build the Python package, in python/ under the build directory" OFF)
+option(TRIMTAB_TESTS "Build the tests" OFF)
+option(TRIMTAB_BENCH "Build the benchmarks" OFF)
+option(TRIMTAB_FUZZ "Link the fuzzers with libFuzzer (needs Clang and TRIMTAB_TESTS)" OFF)
+option(TRIMTAB_WERROR "Treat compiler warnings as errors" OFF)
+set(TRIMTAB_SANITIZER "" CACHE STRING "Build with a sanitizer: address, undefined or thread")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+
+include(cmake/compiler.cmake)
+include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
+if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/CMakeLists.txt AND NOT TARGET trimtab_cli)
+  add_subdirectory(src/cli)
+endif()
+if(TRIMTAB_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(TRIMTAB_BENCH AND EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
+  add_subdirectory(bench)
+endif()

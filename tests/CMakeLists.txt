@@ -1,0 +1,46 @@
+include(GoogleTest)
+
+# A GoogleTest program, whose cases CTest runs one to a process.
+function(trimtab_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  add_executable(${name} ${arg_SOURCES})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name} PRIVATE ${arg_USES} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name}
+    DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
+  add_dependencies(trimtab_tests ${name})
+endfunction()
+add_custom_target(trimtab_tests)
+
+set(TRIMTAB_FUZZ_SECONDS 10 CACHE STRING "How long CTest runs each fuzzer")
+
+# A libFuzzer entry point. Its seeds, if any, are the files in corpus/<name>/ beside the caller.
+# Without TRIMTAB_FUZZ it is only compiled, which keeps it in step and lets clang-tidy see it.
+function(trimtab_add_fuzzer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  if(TRIMTAB_FUZZ)
+    add_executable(${name} ${arg_SOURCES})
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(trimtab_fuzzers ${name})
+
+    # libFuzzer writes what it finds to the first directory, so the seeds come second.
+    set(corpus ${CMAKE_CURRENT_BINARY_DIR}/corpus/${name})
+    file(MAKE_DIRECTORY ${corpus})
+    if(IS_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name})
+      list(APPEND corpus ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name})
+    endif()
+    add_test(NAME ${name} COMMAND ${name} -seed=1 -max_total_time=${TRIMTAB_FUZZ_SECONDS} ${corpus})
+    set_tests_properties(${name} PROPERTIES LABELS fuzz)
+  else()
+    add_library(${name} OBJECT ${arg_SOURCES})
+  endif()
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name} PRIVATE ${arg_USES})
+endfunction()
+add_custom_target(trimtab_fuzzers)
+
+file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(list IN LISTS lists)
+  cmake_path(GET list PARENT_PATH directory)
+  add_subdirectory(${directory})
+endforeach()
