@@ -13,9 +13,6 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion)
 # GCC leaves this out of -Wconversion for C++, and Clang should judge the same code alike.
 add_compile_options(-Wno-sign-conversion)
-if(TRIMTAB_WERROR)
-  add_compile_options(-Werror)
-endif()
 
 if(TRIMTAB_SANITIZER)
   if(NOT TRIMTAB_SANITIZER MATCHES "^(address|undefined|thread)$")

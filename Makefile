@@ -1,0 +1,86 @@
+# Each target installs what it needs (Debian packages, and Python packages into .venv).
+# docs/development.md describes them.
+
+JOBS ?= $(shell nproc)
+SANITIZERS ?= address undefined thread
+FUZZ_SECONDS ?= 10
+
+BIN := .venv/bin
+
+# Lets the tests that build a copy of the checkout reuse its objects.
+export CCACHE_BASEDIR := $(CURDIR)
+
+# The shell looks for ccache, since the same recipe may just have installed it.
+CMAKE := cmake -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)"
+build = $(CMAKE) --preset $(1) && cmake --build build/$(1) -j $(JOBS) --target $(2)
+CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS)
+SOURCES = $(shell find include src python tests bench examples -regex '.*\.[ch]\(pp\)?' | sort)
+
+.NOTPARALLEL:
+.PHONY: help demo test bench lint format sanitize fuzz clean
+
+help:
+	@echo 'make demo      build, and compare a NumPy program with and without Trimtab'
+	@echo 'make test      run every test'
+	@echo 'make bench     measure against other allocators (options: ARGS=--help)'
+	@echo 'make lint      run the linters, the type checker and the layer check'
+	@echo 'make format    format the C, C++ and Python code'
+	@echo 'make sanitize  run the C++ tests under each sanitizer'
+	@echo 'make fuzz      run each fuzzer for FUZZ_SECONDS'
+	@echo 'make clean     remove build/'
+
+demo:
+	@scripts/install-system-packages build python
+	@scripts/install-python-packages demo
+	$(call build,minimal,all)
+	build/minimal/bin/trimtab compare -- $(BIN)/python examples/demo.py
+
+test:
+	@scripts/install-system-packages build python bench test
+	@scripts/install-python-packages test
+	$(call build,release,all)
+	$(CTEST) --test-dir build/release
+	TRIMTAB_BUILD_DIR=build/release $(BIN)/python -m pytest $(ARGS)
+
+bench:
+	@scripts/install-system-packages build python bench
+	@scripts/install-python-packages bench
+	$(call build,bench,all)
+	TRIMTAB_BUILD_DIR=build/bench $(BIN)/python -m bench $(ARGS)
+
+# The quick checks come first. clang-tidy takes minutes, so FILES can narrow it.
+FILES ?= $(filter %.c %.cpp,$(SOURCES))
+lint:
+	@scripts/install-system-packages build python bench test
+	@scripts/install-python-packages test lint
+	$(BIN)/python scripts/check_layers.py
+	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(SOURCES)
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(CMAKE) --preset release
+	@echo clang-tidy; printf '%s\n' $(FILES) | xargs -n 1 -P $(JOBS) \
+	  $(BIN)/clang-tidy -p build/release --quiet --extra-arg=-I'$(CURDIR)/include'
+
+format:
+	@scripts/install-system-packages python
+	@scripts/install-python-packages lint
+	@echo clang-format; $(BIN)/clang-format -i $(SOURCES)
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+
+sanitize:
+	@scripts/install-system-packages build test
+	@for sanitizer in $(SANITIZERS); do \
+	  $(call build,$$sanitizer,trimtab_tests) || exit; \
+	  scripts/without-aslr $(CTEST) --test-dir build/$$sanitizer || exit; \
+	done
+
+fuzz:
+	@scripts/install-system-packages build test fuzz
+	$(CMAKE) --preset fuzz -DTRIMTAB_FUZZ_SECONDS=$(FUZZ_SECONDS)
+	cmake --build build/fuzz -j $(JOBS) --target trimtab_fuzzers
+	scripts/without-aslr $(CTEST) --test-dir build/fuzz --label-regex fuzz
+
+clean:
+	rm -rf build
