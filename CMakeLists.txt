@@ -12,19 +12,22 @@ option(TRIMTAB_PYTHON "Build the Python package, in python/ under the build dire
 option(TRIMTAB_TESTS "Build the tests" OFF)
 option(TRIMTAB_BENCH "Build the benchmarks" OFF)
 option(TRIMTAB_FUZZ "Link the fuzzers with libFuzzer (needs Clang and TRIMTAB_TESTS)" OFF)
-option(TRIMTAB_WERROR "Treat compiler warnings as errors" OFF)
 set(TRIMTAB_SANITIZER "" CACHE STRING "Build with a sanitizer: address, undefined or thread")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
 endif()
 
+include(GNUInstallDirs)
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
 if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/CMakeLists.txt AND NOT TARGET trimtab_cli)
   add_subdirectory(src/cli)
+endif()
+if(TRIMTAB_PYTHON AND TARGET trimtab_core)
+  add_subdirectory(python)
 endif()
 if(TRIMTAB_TESTS)
   enable_testing()

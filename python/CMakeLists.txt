@@ -1,0 +1,29 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(nanobind CONFIG QUIET)
+if(NOT nanobind_FOUND)
+  message(FATAL_ERROR "TRIMTAB_PYTHON needs nanobind: ${Python_EXECUTABLE} -m pip install nanobind")
+endif()
+
+set(package_dir ${PROJECT_BINARY_DIR}/python/trimtab)
+
+nanobind_add_module(trimtab_python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN trimtab
+  src/block.cpp
+  src/heap.cpp
+  src/module.cpp)
+target_include_directories(trimtab_python PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(trimtab_python PRIVATE trimtab_core)
+target_compile_options(nanobind-static PRIVATE -w)
+set_target_properties(trimtab_python PROPERTIES
+  OUTPUT_NAME _native
+  LIBRARY_OUTPUT_DIRECTORY ${package_dir}
+  INSTALL_RPATH $ORIGIN/lib)
+
+# The build directory holds a package that can be imported, and that follows edits to the sources.
+configure_file(version.py.in ${package_dir}/_version.py @ONLY)
+file(GLOB sources CONFIGURE_DEPENDS trimtab/*.py trimtab/*.pyi trimtab/py.typed)
+foreach(source IN LISTS sources)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK ${source} ${package_dir}/${name} SYMBOLIC)
+endforeach()

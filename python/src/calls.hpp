@@ -1,0 +1,65 @@
+// How the bindings call the C interface: sizes in, errors out, and the GIL in between.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <unistd.h>
+
+#include <cstddef>
+
+#include "trimtab/trimtab.h"
+
+namespace trimtab::python {
+
+namespace nb = nanobind;
+
+/// Accepts an integer, or text such as "80GiB".
+inline std::size_t to_bytes(nb::handle size) {
+  if (PyLong_CheckExact(size.ptr())) {
+    const Py_ssize_t count = PyLong_AsSsize_t(size.ptr());
+    if (count >= 0) return static_cast<std::size_t>(count);
+    PyErr_Clear();
+  }
+  return nb::cast<std::size_t>(nb::module_::import_("trimtab._sizes").attr("to_bytes")(size));
+}
+
+inline void check(trimtab_status status) {
+  if (status == TRIMTAB_OK) return;
+  PyObject* type = PyExc_RuntimeError;  // A newer core may have more kinds of failure.
+  if (status == TRIMTAB_OUT_OF_MEMORY) type = PyExc_MemoryError;
+  if (status == TRIMTAB_INVALID_ARGUMENT) type = PyExc_ValueError;
+  PyErr_SetString(type, trimtab_last_error());
+  throw nb::python_error();
+}
+
+/// Lets other Python threads run for as long as it lives.
+class WithoutGil {
+ public:
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+
+  /// Only for work on a block that is large enough to be worth it.
+  explicit WithoutGil(std::size_t size)
+      : state_(size >= kSlowSize ? PyEval_SaveThread() : nullptr) {}
+
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+
+  ~WithoutGil() {
+    if (state_ == nullptr) return;
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      // Before 3.14, an exiting interpreter ends a daemon thread here with pthread_exit. Unwinding
+      // any further would abort the process, so the thread waits for the exit instead.
+      for (;;) pause();
+    }
+  }
+
+ private:
+  // Below this, even a copy takes some tens of microseconds, while winning the GIL back from a
+  // busy thread takes 5 ms.
+  static constexpr std::size_t kSlowSize = std::size_t{1} << 20;
+
+  PyThreadState* state_;
+};
+
+}  // namespace trimtab::python

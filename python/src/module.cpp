@@ -1,0 +1,55 @@
+#include <cstddef>
+#include <string>
+
+#include "block.hpp"
+#include "calls.hpp"
+#include "heap.hpp"
+
+namespace trimtab::python {
+namespace {
+
+void enable() {
+  check([] {
+    const WithoutGil unlocked;
+    return trimtab_enable();
+  }());
+}
+
+std::size_t release() {
+  const WithoutGil unlocked;
+  return trimtab_release();
+}
+
+nb::str stats_json() {
+  std::string json;
+  std::size_t length = 0;
+  {
+    const WithoutGil unlocked;
+    // The text can grow between two calls, as other threads allocate.
+    while ((length = trimtab_stats(json.data(), json.size())) >= json.size()) {
+      json.resize(2 * length + 1);
+    }
+  }
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(json.data(), static_cast<Py_ssize_t>(length), "replace"));
+}
+
+}  // namespace
+}  // namespace trimtab::python
+
+NB_MODULE(_native, module) {
+  namespace python = trimtab::python;
+
+  // A block that is still alive at exit, as a daemon thread's is, is no fault.
+  nanobind::set_leak_warnings(false);
+
+  python::bind_block(module);
+  python::bind_heap(module);
+  module.def(
+      "enable", python::enable,
+      "Does what `trimtab run` does, for PyTorch, NumPy and ONNX Runtime. It cannot be undone.");
+  module.def(
+      "release", python::release,
+      "Gives every heap's cached memory back to the system, and returns how many bytes that was.");
+  module.def("stats_json", python::stats_json);
+}

@@ -1,0 +1,22 @@
+"""Makes tensor programs run faster, in less memory.
+
+Call `enable()` once, before or after importing PyTorch, NumPy or ONNX Runtime.
+"""
+
+import json
+
+from . import _adoption
+from ._stats import HeapStats, Stats
+from ._version import __version__
+
+_adoption.refuse_older_core(__version__)
+
+from ._native import Block, Heap, enable, release, stats_json as _stats_json  # noqa: E402, I001
+
+__all__ = ["Block", "Heap", "HeapStats", "Stats", "__version__", "enable", "release", "stats"]
+
+
+def stats() -> Stats:
+    """Returns this process's counters, and what Trimtab covers in it. Sizes are bytes."""
+    result: Stats = json.loads(_stats_json())
+    return result

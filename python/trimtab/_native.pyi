@@ -1,0 +1,55 @@
+import sys
+from typing import SupportsIndex, final
+
+from typing_extensions import Self
+
+from ._stats import HeapStats
+
+def enable() -> None:
+    """Does what `trimtab run` does, for PyTorch, NumPy and ONNX Runtime. It cannot be undone."""
+
+def release() -> int:
+    """Gives every heap's cached memory back to the system, and returns how many bytes that was."""
+
+def stats_json() -> str: ...
+
+@final
+class Heap:
+    """A thread-safe heap that holds at most `limit` bytes, counted in pages of 2 MiB."""
+
+    def __init__(self, limit: SupportsIndex | str | None = None) -> None: ...
+    def allocate(
+        self,
+        size: SupportsIndex | str,
+        *,
+        alignment: SupportsIndex | str = 16,
+        zeroed: bool = False,
+    ) -> Block:
+        """Returns a block of `size` bytes, or raises MemoryError."""
+
+    def release(self) -> int:
+        """Gives cached memory back to the system, and returns how many bytes that was."""
+
+    def stats(self) -> HeapStats:
+        """Returns the counters, in bytes except for `allocations`."""
+
+@final
+class Block:
+    """Writable bytes from a `Heap`, with the buffer protocol."""
+
+    @property
+    def address(self) -> int:
+        """The address of the first byte, valid until the block is resized or freed."""
+
+    def resize(self, size: SupportsIndex | str) -> None:
+        """Keeps the contents and the alignment. Added bytes are not initialised."""
+
+    def free(self) -> None:
+        """Frees the block now. Raises BufferError while a view of it exists."""
+
+    def __len__(self) -> int: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+    if sys.version_info >= (3, 12):
+        def __release_buffer__(self, buffer: memoryview, /) -> None: ...

@@ -1,0 +1,27 @@
+"""The shapes of the dictionaries that the `stats` functions return."""
+
+from typing import Literal, TypedDict
+
+
+class HeapStats(TypedDict):
+    """A heap's counters, in bytes except for `allocations`."""
+
+    live: int
+    peak_live: int
+    held: int
+    peak_held: int
+    allocations: int
+    committed: int
+    moved: int
+    released: int
+
+
+class Stats(TypedDict):
+    """A process's counters. `memory` is the heap behind the hooks, and leaves out any `Heap`."""
+
+    version: str
+    pid: int
+    mode: Literal["off", "run", "enable"]
+    memory: HeapStats
+    huge_pages: bool
+    covered: dict[str, str]
