@@ -1,0 +1,35 @@
+import ctypes.util
+
+import pytest
+
+pytest.register_assert_rewrite("preload_harness")
+
+from preload_harness import Launcher, Scenarios  # noqa: E402
+
+PEERS = {"jemalloc": "jemalloc", "tcmalloc": "tcmalloc_minimal", "mimalloc": "mimalloc"}
+
+
+@pytest.fixture(scope="session")
+def launcher(trimtab_command):
+    return Launcher(trimtab_command)
+
+
+@pytest.fixture(scope="session")
+def scenarios(launcher, build_dir):
+    return Scenarios(launcher, build_dir / "bin/preload_scenarios")
+
+
+@pytest.fixture(scope="session")
+def preload_library(build_dir):
+    return build_dir / "lib/libtrimtab_preload.so"
+
+
+@pytest.fixture(scope="session", params=["glibc", *PEERS])
+def beneath(request):
+    """The environment that makes each allocator the one that was there."""
+    if request.param == "glibc":
+        return {}
+    library = ctypes.util.find_library(PEERS[request.param])
+    if library is None:
+        pytest.skip(f"{request.param} is not installed")
+    return {"LD_PRELOAD": library}
