@@ -1,0 +1,127 @@
+#include "hooks/enable.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+#include "hooks/dlsym_trampoline.hpp"
+#include "hooks/heap_hooks.hpp"
+#include "hooks/listed_libraries.hpp"
+#include "hooks/patch_object.hpp"
+#include "hooks/replacements.hpp"
+#include "os/system.hpp"
+
+namespace trimtab::hooks {
+namespace {
+
+constinit std::atomic<bool> requested = false;
+constinit std::atomic<const HeapHooks*> heap = nullptr;
+
+// These change only under the lock of the loader's list.
+constinit Definitions definitions;
+constinit std::atomic<std::uint64_t> patched_loads = 0;
+
+void patch_new_objects(const os::LoadedObjects& objects) {
+  const std::uint64_t earlier = patched_loads;
+  definitions.learn(objects, earlier);
+  connect_replacements(*heap, definitions);
+  // Every defence is up before the first block is out.
+  for_each_candidate(objects, earlier, [](const Candidate& candidate) {
+    patch_common_imports(candidate, definitions);
+  });
+  for_each_candidate(objects, earlier, [](const Candidate& candidate) {
+    patch_listed_library(candidate, definitions);
+  });
+  patched_loads = objects.loads();
+}
+
+void catch_up(os::DuringFork during_fork) {
+  // A function that is called on the way may be interposed by one that calls dlsym. The flag is
+  // atomic so that the compiler keeps its stores.
+  constinit thread_local std::atomic<bool> busy = false;
+  if (busy.exchange(true, std::memory_order_acquire)) return;
+  const os::KeptErrno kept;
+  os::with_loaded_objects(patched_loads, during_fork, patch_new_objects);
+  busy.store(false, std::memory_order_release);
+}
+
+constexpr std::string_view kCovered = "covered";
+
+std::string_view why_not_patched(const os::LoadedObjects& objects) {
+  if (!requested) return "Trimtab is not turned on: use `trimtab run` or enable()";
+  if (heap == nullptr) return "TRIMTAB_NO_MEMORY is set";
+  if (patched_loads != objects.loads()) {
+    return "it was loaded after enable(), and no symbol was looked up since: call enable() again";
+  }
+  return "its import table could not be changed: use `trimtab run`";
+}
+
+std::string_view explain(Condition condition, const os::LoadedObjects& objects, bool preloaded) {
+  switch (condition) {
+    case Condition::kPatched:
+      return kCovered;
+    case Condition::kPatchable:
+      return preloaded ? kCovered : why_not_patched(objects);
+    case Condition::kUncertain:
+      if (preloaded) return kCovered;
+      if (heap == nullptr) return why_not_patched(objects);
+      return "it was opened with RTLD_LAZY in a process with two allocators: use RTLD_NOW";
+    case Condition::kBoundElsewhere:
+      return "it is bound to another allocator than the process's, as by RTLD_DEEPBIND or a "
+             "memory profiler";
+    case Condition::kOwnAllocator:
+      return "this build has an allocator of its own";
+  }
+  __builtin_unreachable();
+}
+
+using Explanations = std::array<std::string_view, kFrameworks.size()>;
+
+/// It goes by what the slots hold now, so it also tells if something else has patched them since.
+Explanations explain_all(const os::LoadedObjects& objects, bool preloaded) {
+  Definitions current;
+  current.learn(objects, 0);
+  Explanations explanations{};
+  for_each_candidate(objects, 0, [&](const Candidate& candidate) {
+    const Examination found = examine(candidate, current);
+    if (found.library == nullptr) return;
+    const auto* framework =
+        std::find(kFrameworks.begin(), kFrameworks.end(), found.library->framework);
+    std::string_view& text =
+        explanations[static_cast<std::size_t>(framework - kFrameworks.begin())];
+    // A framework that is loaded twice is covered only if both copies are.
+    if (text.empty() || text == kCovered) text = explain(found.condition, objects, preloaded);
+  });
+  return explanations;
+}
+
+}  // namespace
+
+void patch_libraries() {
+  heap = heap_hooks();
+  requested = true;
+  if (heap != nullptr) catch_up(os::DuringFork::kWait);
+}
+
+void describe_libraries(os::Text& json, bool preloaded) {
+  Explanations explanations{};
+  os::with_loaded_objects(0, os::DuringFork::kWait, [&](const os::LoadedObjects& objects) {
+    explanations = explain_all(objects, preloaded);
+  });
+  json << "{";
+  std::string_view separator;
+  for (std::size_t i = 0; i < kFrameworks.size(); ++i) {
+    if (explanations[i].empty()) continue;
+    json << separator << "\"" << kFrameworks[i] << "\": \"" << explanations[i] << "\"";
+    separator = ", ";
+  }
+  json << "}";
+}
+
+}  // namespace trimtab::hooks
+
+// Only assembly calls it, which link-time optimisation does not see.
+[[gnu::used]] trimtab::Address trimtab_before_dlsym() {
+  using namespace trimtab;
+  hooks::catch_up(os::DuringFork::kSkip);
+  return hooks::definitions.address(hooks::Function::kDlsym);
+}

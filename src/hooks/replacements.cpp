@@ -1,0 +1,161 @@
+#include "hooks/replacements.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "hooks/dlsym_trampoline.hpp"
+#include "hooks/malloc_family.hpp"
+#include "hooks/served_libraries.hpp"
+#include "os/system.hpp"
+
+namespace trimtab::hooks {
+namespace {
+
+using enum Function;
+
+constinit const HeapHooks* heap = nullptr;
+constinit const Definitions* originals = nullptr;
+constinit MallocFamily c_family{};
+constinit MallocFamily python_family{};
+
+void* allocate_for_library(std::size_t size, std::size_t alignment, bool zeroed,
+                           const void* caller) {
+  if (!prepare_to_serve(caller, *originals)) return nullptr;
+  return heap->allocate(size, alignment, zeroed, caller);
+}
+
+template <const MallocFamily& family>
+void* on_malloc(std::size_t size) {
+  return family.malloc(size, __builtin_return_address(0));
+}
+
+template <const MallocFamily& family>
+void* on_calloc(std::size_t count, std::size_t size) {
+  return family.calloc(count, size, __builtin_return_address(0));
+}
+
+int on_posix_memalign(void** block, std::size_t alignment, std::size_t size) {
+  return c_family.posix_memalign(block, alignment, size, __builtin_return_address(0));
+}
+
+template <const MallocFamily& family>
+void on_free(void* block) {
+  family.free(block);
+}
+
+// No block joins the heap by being resized: whoever made it may be the one to free it.
+void* on_realloc(void* block, std::size_t size) {
+  if (!c_family.owns(block)) return c_family.next.realloc(block, size);
+  return c_family.realloc(block, size, __builtin_return_address(0));
+}
+
+void* on_python_realloc(void* block, std::size_t size) {
+  if (!python_family.owns(block)) return python_family.next.realloc(block, size);
+  // In Python, a size of 0 does not free the block.
+  return python_family.realloc(block, std::max<std::size_t>(size, 1), __builtin_return_address(0));
+}
+
+std::size_t on_malloc_usable_size(void* block) { return c_family.malloc_usable_size(block); }
+
+int on_malloc_trim(std::size_t pad) { return c_family.malloc_trim(pad); }
+
+template <class Result, class... Arguments>
+Result call_original(Function function, Arguments... arguments) {
+  return reinterpret_cast<Result (*)(Arguments...)>(originals->address(function))(arguments...);
+}
+
+// The core's own calls pass through here only if they go by way of the executable's PLT.
+void note_change(const void* start, std::size_t size) {
+  if (!os::in_own_call()) heap->note_change(start, size);
+}
+
+bool take_advice(const void* start, std::size_t size, int advice) {
+  return !os::in_own_call() && heap->take_advice(start, size, advice);
+}
+
+int on_madvise(void* start, std::size_t size, int advice) {
+  return take_advice(start, size, advice) ? 0 : call_original<int>(kMadvise, start, size, advice);
+}
+
+int on_posix_madvise(void* start, std::size_t size, int advice) {
+  // glibc ignores this advice, whose number tells madvise to discard the contents.
+  if (advice != POSIX_MADV_DONTNEED && take_advice(start, size, advice)) return 0;
+  return call_original<int>(kPosixMadvise, start, size, advice);
+}
+
+template <Function function, class Result, class... Rest>
+Result on_change(void* start, std::size_t size, Rest... rest) {
+  note_change(start, size);
+  return call_original<Result>(function, start, size, rest...);
+}
+
+template <Function function>
+void* on_mmap(void* start, std::size_t size, int protection, int flags, int file, off_t offset) {
+  if ((flags & MAP_FIXED) != 0) note_change(start, size);
+  return call_original<void*>(function, start, size, protection, flags, file, offset);
+}
+
+template <class Pointer>
+void connect(Pointer& pointer, Function function) {
+  if (pointer == nullptr) pointer = reinterpret_cast<Pointer>(originals->address(function));
+}
+
+template <class Pointer>
+Address code(Pointer pointer) {
+  return reinterpret_cast<Address>(pointer);
+}
+
+}  // namespace
+
+void connect_replacements(const HeapHooks& hooks, const Definitions& definitions) {
+  if (heap == nullptr) {
+    heap = &hooks;
+    originals = &definitions;
+    c_family.heap = hooks;
+    c_family.heap.allocate = allocate_for_library;
+    python_family.heap = c_family.heap;
+  }
+  connect(c_family.next.malloc, kMalloc);
+  connect(c_family.next.calloc, kCalloc);
+  connect(c_family.next.realloc, kRealloc);
+  connect(c_family.next.free, kFree);
+  connect(c_family.next.posix_memalign, kPosixMemalign);
+  connect(c_family.next.malloc_usable_size, kMallocUsableSize);
+  connect(c_family.next.malloc_trim, kMallocTrim);
+  connect(python_family.next.malloc, kPythonMalloc);
+  connect(python_family.next.calloc, kPythonCalloc);
+  connect(python_family.next.realloc, kPythonRealloc);
+  connect(python_family.next.free, kPythonFree);
+}
+
+Address replacement_for(Function function) {
+  // clang-format off
+  switch (function) {
+    case kMalloc:           return code(&on_malloc<c_family>);
+    case kCalloc:           return code(&on_calloc<c_family>);
+    case kPosixMemalign:    return code(&on_posix_memalign);
+    case kFree:             return code(&on_free<c_family>);
+    case kRealloc:          return code(&on_realloc);
+    case kMallocUsableSize: return code(&on_malloc_usable_size);
+    case kMallocTrim:       return code(&on_malloc_trim);
+    case kPythonMalloc:     return code(&on_malloc<python_family>);
+    case kPythonCalloc:     return code(&on_calloc<python_family>);
+    case kPythonRealloc:    return code(&on_python_realloc);
+    case kPythonFree:       return code(&on_free<python_family>);
+    case kMadvise:          return code(&on_madvise);
+    case kPosixMadvise:     return code(&on_posix_madvise);
+    case kMprotect:         return code(&on_change<kMprotect, int, int>);
+    case kPkeyMprotect:     return code(&on_change<kPkeyMprotect, int, int, int>);
+    case kMlock:            return code(&on_change<kMlock, int>);
+    case kMlock2:           return code(&on_change<kMlock2, int, unsigned>);
+    case kMbind:            return code(&on_change<kMbind, long, int, void*, long, unsigned>);
+    case kMmap:             return code(&on_mmap<kMmap>);
+    case kMmap64:           return code(&on_mmap<kMmap64>);
+    case kDlsym:            return code(&trimtab_dlsym_trampoline);
+  }
+  // clang-format on
+  __builtin_unreachable();
+}
+
+}  // namespace trimtab::hooks

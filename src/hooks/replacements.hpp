@@ -1,0 +1,15 @@
+// What patched slots point to.
+#pragma once
+
+#include "hooks/heap_hooks.hpp"
+#include "hooks/imports.hpp"
+
+namespace trimtab::hooks {
+
+/// Call it under the lock of the loader's list, whenever `definitions` has learnt more and before
+/// patching. Both arguments are the same each time, and last as long as the process.
+void connect_replacements(const HeapHooks& heap, const Definitions& definitions);
+
+Address replacement_for(Function function);
+
+}  // namespace trimtab::hooks

@@ -1,0 +1,87 @@
+// A loaded 64-bit ELF object, read in place: what it defines, and where its imports are kept.
+#pragma once
+
+#include <elf.h>
+#include <link.h>
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "os/units.hpp"
+
+namespace trimtab::os {
+
+/// A word in which the loader puts the address of a symbol.
+struct ImportSlot {
+  enum class Kind : std::uint8_t {
+    kCall,     ///< Behind a PLT entry. Only calls use it, and it may not be bound yet.
+    kAddress,  ///< In the GOT. It is what `&function` gives, and serves calls that skip the PLT.
+    kData,     ///< The first value of a variable.
+  };
+
+  Kind kind;
+  Address place;
+  const char* symbol;
+};
+
+/// Valid while the object stays loaded. Whatever lies outside its segments is treated as absent.
+class ElfObject {
+ public:
+  explicit ElfObject(const dl_phdr_info& info);
+
+  /// Without the directory. Empty for the executable.
+  [[nodiscard]] std::string_view file_name() const;
+  /// From the start of its first segment to the end of its last.
+  [[nodiscard]] Range extent() const { return extent_; }
+  /// The number and size of its block of thread-local variables. Both are 0 if it has none.
+  [[nodiscard]] std::size_t tls_module() const { return tls_module_; }
+  [[nodiscard]] std::size_t tls_size() const { return tls_size_; }
+
+  /// The function that it exports under this name, in any version, or 0.
+  [[nodiscard]] Address definition_of(std::string_view name) const;
+  /// An executable at a fixed address makes one of its own PLT entries stand for a function whose
+  /// address it takes, and every other object then sees that address. This is that entry, or 0.
+  [[nodiscard]] Address stand_in_for(std::string_view name) const;
+
+  template <class Visit>
+  void for_each_slot(Visit visit) const {
+    for (const auto table : {relocations_, call_relocations_}) {
+      for (const Elf64_Rela& relocation : table) {
+        ImportSlot slot{};
+        if (to_slot(relocation, slot)) visit(slot);
+      }
+    }
+  }
+
+  /// Whether a pointer at `place` is aligned, and in a segment that was loaded as writable.
+  [[nodiscard]] bool holds_pointer_at(Address place) const;
+  /// What the loader makes read-only once it has relocated the object.
+  [[nodiscard]] Range relro() const { return relro_; }
+
+ private:
+  void read_dynamic(std::span<const Elf64_Dyn> entries);
+  [[nodiscard]] std::size_t bytes_from(Address address, Elf64_Word flags) const;
+  template <class Entry>
+  [[nodiscard]] std::span<const Entry> table_at(Address address,
+                                                std::size_t bytes = SIZE_MAX) const;
+  [[nodiscard]] const char* name_of(std::size_t symbol) const;
+  [[nodiscard]] const Elf64_Sym* find_symbol(std::string_view name) const;
+  bool to_slot(const Elf64_Rela& relocation, ImportSlot& slot) const;
+
+  const char* path_;
+  Address bias_;
+  std::span<const Elf64_Phdr> headers_;
+  Range extent_;
+  Range relro_;
+  std::size_t tls_module_;
+  std::size_t tls_size_ = 0;
+  std::span<const char> strings_;
+  std::span<const Elf64_Sym> symbols_;
+  std::span<const std::uint32_t> gnu_hash_;
+  std::span<const std::uint32_t> sysv_hash_;
+  std::span<const Elf64_Rela> relocations_;
+  std::span<const Elf64_Rela> call_relocations_;
+};
+
+}  // namespace trimtab::os
