@@ -1,0 +1,1 @@
+"""Measures Trimtab against other allocators. See docs/performance.md."""

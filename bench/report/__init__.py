@@ -1,0 +1,1 @@
+"""Turns saved results into tables, verdicts and a plot."""

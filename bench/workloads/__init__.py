@@ -1,0 +1,1 @@
+"""Ordinary programs that know nothing of Trimtab. Run one with `python -m`."""

@@ -1,0 +1,58 @@
+"""What every workload shares: its options, its schedule, and the line that it prints."""
+
+import argparse
+import hashlib
+import json
+import random
+import resource
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+_Input = TypeVar("_Input")
+
+
+def option_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--steps", type=int, required=True, help="at least 2")
+    return parser
+
+
+def varying_lengths(shortest: int, longest: int, steps: int) -> list[int]:
+    """Spreads lengths evenly over the range, in a fixed random order.
+
+    The longest ends the first half, so that the second half needs no memory beyond the peak.
+    """
+    lengths = [shortest + (longest - shortest) * step // (steps - 1) for step in range(steps - 1)]
+    random.Random(0).shuffle(lengths)
+    lengths.insert(steps // 2 - 1, longest)
+    return lengths
+
+
+def _cpu_seconds() -> tuple[float, float]:
+    usages = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    return sum(usage.ru_utime for usage in usages), sum(usage.ru_stime for usage in usages)
+
+
+def run_steps(step: Callable[[_Input], bytes], inputs: Sequence[_Input]) -> None:
+    """Calls `step` on each input, and prints the times and a digest of what it returned.
+
+    The first half of the steps, rounded down, is cold, and the rest warm.
+    """
+    digest = hashlib.sha256()
+    cold = len(inputs) // 2
+    start, cpu_at_start = time.perf_counter(), _cpu_seconds()
+    for item in inputs[:cold]:
+        digest.update(step(item))
+    cpu_when_warm = _cpu_seconds()
+    for item in inputs[cold:]:
+        digest.update(step(item))
+    seconds, (user, system) = time.perf_counter() - start, _cpu_seconds()
+    measured = {
+        "seconds": seconds,
+        "user": user - cpu_at_start[0],
+        "system": system - cpu_at_start[1],
+        "warm_user": user - cpu_when_warm[0],
+        "warm_system": system - cpu_when_warm[1],
+    }
+    print(json.dumps({"digest": digest.hexdigest(), "measured": measured}))
