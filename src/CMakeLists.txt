@@ -7,6 +7,12 @@ target_compile_options(trimtab_glibc_only INTERFACE
 if(NOT TRIMTAB_SANITIZER)
   target_compile_options(trimtab_glibc_only INTERFACE -fno-rtti)
 endif()
+if(NOT TRIMTAB_SANITIZER AND NOT TRIMTAB_FUZZ)
+  target_link_options(trimtab_glibc_only INTERFACE
+    -static-libgcc LINKER:--no-undefined LINKER:--as-needed)
+endif()
+# It is never unloaded, and binds every symbol before the first malloc can need one.
+target_link_options(trimtab_glibc_only INTERFACE LINKER:-z,nodelete LINKER:-z,now)
 target_compile_definitions(trimtab_glibc_only INTERFACE TRIMTAB_VERSION="${PROJECT_VERSION}")
 
 # Adds trimtab_<layer>, a static library. Tests link these to reach what the core does not export.
@@ -21,3 +27,13 @@ endfunction()
 find_package(Threads REQUIRED)
 
 add_subdirectory(os)
+add_subdirectory(memory)
+add_subdirectory(hooks)
+add_subdirectory(capi)
+add_subdirectory(preload)
+
+# The C++ library: what needs exceptions and the standard library.
+add_library(trimtab SHARED memory/heap.cpp)
+add_library(trimtab::trimtab ALIAS trimtab)
+target_link_libraries(trimtab PUBLIC trimtab_core)
+set_target_properties(trimtab PROPERTIES SOVERSION 0)

@@ -38,9 +38,9 @@ typedef struct trimtab_heap trimtab_heap;
 
 /* Later versions add fields at the end only. */
 typedef struct trimtab_heap_stats {
-  uint64_t live;        /* in blocks that are allocated, with their rounding */
-  uint64_t peak_live;   /* counts small blocks that wait in a thread's cache too */
-  uint64_t held;        /* in pages taken from the system; untouched ones cost no memory */
+  uint64_t live;      /* in blocks that are allocated, with their rounding */
+  uint64_t peak_live; /* counts small blocks by the whole slabs they are cut from */
+  uint64_t held;      /* in pages taken from the system; untouched ones cost no memory */
   uint64_t peak_held;
   uint64_t allocations; /* a count of blocks */
   uint64_t committed;   /* taken from the system so far */

@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "memory/address_set.hpp"
+#include "trimtab/memory/heap_stats.hpp"
 
 namespace trimtab::hooks {
 
@@ -34,5 +35,8 @@ struct HeapHooks {
 
 /// Sets the process's heap up on the first call. Null if TRIMTAB_NO_MEMORY is set.
 const HeapHooks* heap_hooks();
+
+/// All zero while there is no such heap.
+HeapStats heap_hooks_stats();
 
 }  // namespace trimtab::hooks

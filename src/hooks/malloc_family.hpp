@@ -29,6 +29,8 @@ struct MallocFamily {
 
   HeapHooks heap;
   NextAllocator next;
+  /// False if `next.malloc_usable_size` is another allocator's than `next.malloc`.
+  bool next_tells_sizes = true;
 
   [[nodiscard]] bool owns(const void* block) const { return heap.addresses->contains(block); }
 
@@ -42,7 +44,8 @@ struct MallocFamily {
     }
     void* block = ask_next();
     // What the heap has cached may be all that stands in the way.
-    if (block == nullptr && size != 0 && heap.release() != 0) [[unlikely]] block = ask_next();
+    if (block == nullptr && size != 0 && heap.release() != 0) [[unlikely]]
+      block = ask_next();
     return block;
   }
 
@@ -71,14 +74,16 @@ struct MallocFamily {
   }
 
   void free(void* block) const {
-    if (owns(block)) [[unlikely]] return heap.deallocate(block);
+    if (owns(block)) [[unlikely]]
+      return heap.deallocate(block);
     next.free(block);
   }
 
   void* realloc(void* block, std::size_t size, const void* caller) const {
-    if (owns(block)) [[unlikely]] return realloc_own(block, size, caller);
+    if (owns(block)) [[unlikely]]
+      return realloc_own(block, size, caller);
     if (block == nullptr) return malloc(size, caller);
-    if (size >= heap.threshold) [[unlikely]] {
+    if (size >= heap.threshold && next_tells_sizes) [[unlikely]] {
       // A block joins the heap as it crosses the threshold. One that is already large stays where
       // it is, since its allocator may be able to grow it without a copy.
       const std::size_t old_size = next.malloc_usable_size(block);

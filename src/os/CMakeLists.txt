@@ -1,7 +1,14 @@
 trimtab_add_layer(os
   SOURCES
     cgroup.cpp
+    elf_loader.cpp
+    elf_object.cpp
+    elf_slot.cpp
     line_reader.cpp
     machine.cpp
+    lock.cpp
+    residency.cpp
+    system.cpp
     text.cpp
+    thread.cpp
   USES Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,6 +1,7 @@
 // The system calls that change memory, behind one seam where tests inject faults.
 #pragma once
 
+#include <cerrno>
 #include <cstddef>
 
 #include "os/units.hpp"
@@ -9,8 +10,8 @@ namespace trimtab::os {
 
 /// Each member behaves as the libc function of its name, on anonymous memory.
 ///
-/// The real ones go through libc's symbols and never make the raw call, because MPI and UCX watch
-/// those symbols to keep their memory registrations right.
+/// The real ones show every range that loses its pages to libc's symbols, because MPI and UCX watch
+/// those to keep their memory registrations right.
 struct SystemCalls {
   void* (*mmap)(void* address, std::size_t size, int protection, int flags);
   int (*munmap)(void* address, std::size_t size);
@@ -27,6 +28,21 @@ SystemCalls& calls();
 bool in_own_call();
 
 std::size_t base_page_size();
+
+/// Linux 6.1's MADV_COLLAPSE, which older headers lack.
+inline constexpr int kAdviseCollapse = 25;
+
+/// Restores errno when it goes out of scope.
+class KeptErrno {
+ public:
+  KeptErrno() = default;
+  KeptErrno(const KeptErrno&) = delete;
+  KeptErrno& operator=(const KeptErrno&) = delete;
+  ~KeptErrno() { errno = value_; }
+
+ private:
+  int value_ = errno;
+};
 
 /// Zeroed memory for Trimtab's own tables, which cannot come from malloc. Null on failure.
 void* allocate_bookkeeping(std::size_t size);

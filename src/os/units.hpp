@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -43,5 +44,11 @@ struct Range {
     return {first, round_up(end(), unit) - first};
   }
 };
+
+constexpr Range overlap(Range left, Range right) {
+  const Address start = std::max(left.start, right.start);
+  const Address end = std::min(left.end(), right.end());
+  return {start, end > start ? end - start : 0};
+}
 
 }  // namespace trimtab

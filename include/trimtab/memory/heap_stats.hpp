@@ -7,7 +7,7 @@ namespace trimtab {
 /// A heap's counters, in bytes except for `allocations`. Later versions add fields at the end only.
 struct HeapStats {
   std::uint64_t live = 0;       ///< In blocks that are allocated, with their rounding.
-  std::uint64_t peak_live = 0;  ///< Counts small blocks that wait in a thread's cache too.
+  std::uint64_t peak_live = 0;  ///< Counts small blocks by the whole slabs they are cut from.
   std::uint64_t held = 0;       ///< In pages taken from the system; untouched ones cost no memory.
   std::uint64_t peak_held = 0;
   std::uint64_t allocations = 0;

@@ -1,0 +1,14 @@
+trimtab_add_layer(hooks
+  SOURCES
+    dlsym_trampoline.cpp
+    enable.cpp
+    heap_hooks.cpp
+    imports.cpp
+    listed_libraries.cpp
+    patch_object.cpp
+    process.cpp
+    replacements.cpp
+    served_libraries.cpp
+    settings.cpp
+    stats_file.cpp
+  USES trimtab_memory)

@@ -1,0 +1,150 @@
+#include "hooks/heap_hooks.hpp"
+
+#include <link.h>
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <new>
+#include <span>
+
+#include "hooks/settings.hpp"
+#include "memory/failure.hpp"
+#include "memory/heap_registry.hpp"
+#include "memory/host_heap.hpp"
+#include "os/system.hpp"
+
+namespace trimtab::hooks {
+namespace {
+
+/// Where glibc starts to map blocks afresh.
+constexpr std::size_t kThreshold = 128 * kKiB;
+
+// The heap is never destroyed: blocks are freed until the very end of the process.
+alignas(memory::HostHeap) constinit std::array<std::byte, sizeof(memory::HostHeap)> storage{};
+constinit std::atomic<bool> created = false;
+constinit HeapHooks table{};
+constinit Range loader;
+
+memory::HostHeap& heap() {
+  return *std::launder(reinterpret_cast<memory::HostHeap*>(storage.data()));
+}
+
+Range loader_extent() {
+  const Address base = _r_debug.r_ldbase;
+  if (base == 0) return {};
+  const auto* header = static_cast<const Elf64_Ehdr*>(pointer_to(base));
+  const auto* segments = static_cast<const Elf64_Phdr*>(pointer_to(base + header->e_phoff));
+  std::size_t size = 0;
+  for (const Elf64_Phdr& segment : std::span(segments, header->e_phnum)) {
+    if (segment.p_type == PT_LOAD) size = segment.p_vaddr + segment.p_memsz;
+  }
+  return {base, size};
+}
+
+/// Under a limit on address space, the heap could not keep a block this large anyway, and growing
+/// it would need the old and the new addresses at once, where glibc needs only the new.
+bool too_large_to_keep(std::size_t size) { return size > heap().host.spare_limit(); }
+
+bool any_changed(Range range) {
+  const memory::ChangedPages& changed = heap().host.changed_pages();
+  return changed.ever_marked() && changed.any_in(range);
+}
+
+/// The whole quanta of a live block, if the program has changed the mapping of any. Else empty.
+Range changed_block(const void* block) {
+  if (!heap().host.changed_pages().ever_marked()) return {};
+  const std::size_t size = heap().usable_size(block);
+  const Range range = Range{address_of(block), size}.outer(heap().host.geometry().quantum);
+  return size != 0 && any_changed(range) ? range : Range{};
+}
+
+void* allocate(std::size_t size, std::size_t alignment, bool zeroed, const void* caller) {
+  // The loader frees thread-local blocks under a lock that starting the housekeeper would need.
+  if (loader.contains(address_of(caller)) || too_large_to_keep(size)) return nullptr;
+  return heap().allocate(
+      {.size = size, .alignment = alignment, .zeroed = zeroed, .for_malloc = true});
+}
+
+std::size_t usable_size(const void* block) {
+  const std::size_t size = heap().usable_size(block);
+  if (size == 0) memory::stop_at_bad_pointer("realloc or malloc_usable_size", block);
+  return size;
+}
+
+void* reallocate(void* block, std::size_t size) {
+  if (heap().usable_size(block) == 0) memory::stop_at_bad_pointer("realloc", block);
+  if (too_large_to_keep(size) || !changed_block(block).empty()) return nullptr;
+  return heap().reallocate(block, size, /*for_malloc=*/true);
+}
+
+void deallocate(void* block) {
+  if (const Range changed = changed_block(block); !changed.empty()) {
+    const os::KeptErrno kept;
+    if (!heap().host.reset(changed)) return;  // Lost, since nobody else may get it as it is.
+    heap().drop_when_freed(block);
+  }
+  if (heap().deallocate(block)) return;
+  // A failed move can lose a page to another allocator a moment before the heap knows of it.
+  if (heap().lock().lock_if_safe()) heap().lock().unlock();
+  if (heap().addresses().contains(block)) memory::stop_at_bad_pointer("free", block);
+}
+
+void note_change(const void* start, std::size_t size) {
+  if (os::in_own_call() || !heap().addresses().contains(start)) return;
+  heap().host.changed_pages().mark(
+      {address_of(start), std::min(size, heap().host.geometry().largest_block)});
+}
+
+/// Advice that acts once, and leaves nothing behind in the mapping.
+bool is_passing(int advice) {
+  constexpr int kCold = 20;  // Then MADV_PAGEOUT, MADV_POPULATE_READ, and so on.
+  return advice == MADV_WILLNEED || advice == MADV_DONTNEED || advice == MADV_FREE ||
+         (advice >= kCold && advice <= os::kAdviseCollapse);
+}
+
+bool take_advice(const void* start, std::size_t size, int advice) {
+  if (is_passing(advice) || os::in_own_call() || !heap().addresses().contains(start)) return false;
+  const Range range{address_of(start), size};
+  // NumPy gives this advice for every large array. The kernel would cut the mapping at both ends.
+  if (advice == MADV_HUGEPAGE && range.start % os::base_page_size() == 0 &&
+      size <= heap().host.geometry().largest_block && !any_changed(range) &&
+      heap().lock().lock_if_safe()) {
+    const std::scoped_lock guard(std::adopt_lock, heap().lock());
+    const os::KeptErrno kept;
+    heap().host.grant_huge_pages(range);
+    return true;
+  }
+  note_change(start, size);
+  return false;
+}
+
+void create() {
+  if (!settings().memory) return;
+  loader = loader_extent();
+  new (storage.data()) memory::HostHeap;
+  table = {.threshold = kThreshold,
+           .addresses = &heap().addresses(),
+           .allocate = allocate,
+           .reallocate = reallocate,
+           .deallocate = deallocate,
+           .usable_size = usable_size,
+           .release = memory::HeapRegistry::release_all,
+           .note_change = note_change,
+           .take_advice = take_advice};
+  created = true;
+}
+
+}  // namespace
+
+const HeapHooks* heap_hooks() {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, create);
+  return created ? &table : nullptr;
+}
+
+HeapStats heap_hooks_stats() { return created ? heap().stats() : HeapStats{}; }
+
+}  // namespace trimtab::hooks

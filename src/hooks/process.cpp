@@ -1,0 +1,101 @@
+#include "hooks/process.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <string_view>
+
+#include "hooks/enable.hpp"
+#include "hooks/settings.hpp"
+#include "hooks/stats_file.hpp"
+#include "memory/huge_page_policy.hpp"
+
+namespace trimtab::hooks {
+namespace {
+
+constinit std::atomic<bool> preloaded = false;
+constinit std::atomic<bool> preload_serves = false;
+constinit std::atomic<bool> enabled = false;
+constinit std::atomic<Finding> preload_finding = Finding::kOrdinary;
+
+std::string_view mode() {
+  if (enabled) return "enable";
+  return preloaded ? "run" : "off";
+}
+
+std::string_view malloc_coverage() {
+  if (preload_serves) return "covered";
+  if (!preloaded && !enabled) return "Trimtab is not turned on: use `trimtab run` or enable()";
+  if (!settings().memory) return "TRIMTAB_NO_MEMORY is set";
+  switch (preload_finding) {
+    case Finding::kOrdinary:
+      return "enable() serves the listed libraries only: use `trimtab run` for all code";
+    case Finding::kMallocNotOurs:
+      return "the program has a malloc of its own, or one is preloaded ahead of Trimtab";
+    case Finding::kLinkedAllocator:
+      return "the program is linked to an allocator of its own";
+    case Finding::kSanitizer:
+      return "the program is built with a sanitizer, which must see every block";
+  }
+  __builtin_unreachable();
+}
+
+void describe_memory(os::Text& json) {
+  const HeapStats stats = heap_hooks_stats();
+  json << R"({"live": )" << stats.live << R"(, "peak_live": )" << stats.peak_live << R"(, "held": )"
+       << stats.held << R"(, "peak_held": )" << stats.peak_held << R"(, "allocations": )"
+       << stats.allocations << R"(, "committed": )" << stats.committed << R"(, "moved": )"
+       << stats.moved << R"(, "released": )" << stats.released << "}";
+}
+
+[[gnu::destructor]] void write_stats_at_exit() {
+  if ((!preloaded && !enabled) || settings().stats_file[0] == '\0') return;
+  std::array<char, 4096> buffer{};
+  os::Text json(buffer.data(), buffer.size());
+  describe_process(json);
+  append_to_stats_file(settings().stats_file.data(), json.view());
+}
+
+}  // namespace
+
+void enable() {
+  if (preload_serves) return;
+  patch_libraries();
+  enabled = true;
+}
+
+void describe_process(os::Text& json) {
+  json << R"({"version": ")" << TRIMTAB_VERSION << R"(", "pid": )"
+       << static_cast<std::uint64_t>(getpid()) << R"(, "mode": ")" << mode() << R"(", "memory": )";
+  describe_memory(json);
+  json << R"(, "huge_pages": )" << (memory::HugePagePolicy::available() ? "true" : "false")
+       << R"(, "covered": {"malloc": ")" << malloc_coverage() << "\"";
+  std::array<char, 1024> buffer{};
+  os::Text libraries(buffer.data(), buffer.size());
+  describe_libraries(libraries, preload_serves);
+  const std::string_view members(buffer.data() + 1, libraries.view().size() - 2);
+  json << (members.empty() ? "" : ", ") << members;
+  json << "}}";
+}
+
+}  // namespace trimtab::hooks
+
+const trimtab::hooks::HeapHooks* trimtab_attach_preload(const char* version,
+                                                        trimtab::hooks::Finding finding) {
+  using namespace trimtab;
+  if (std::string_view(version) != TRIMTAB_VERSION) {
+    std::array<char, 256> buffer{};
+    os::Text text(buffer.data(), buffer.size());
+    text << "the preloaded library is version " << version
+         << ", but the process has loaded version " << TRIMTAB_VERSION
+         << " of the core, so it stands aside";
+    os::warn(text.view());
+    return nullptr;
+  }
+  hooks::preloaded = true;
+  hooks::preload_finding = finding;
+  if (finding != hooks::Finding::kOrdinary || !hooks::settings().memory) return nullptr;
+  hooks::preload_serves = true;
+  return hooks::heap_hooks();
+}

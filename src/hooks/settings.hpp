@@ -1,0 +1,16 @@
+#pragma once
+
+#include <array>
+#include <climits>
+
+namespace trimtab::hooks {
+
+/// The TRIMTAB_* variables, as they were when Trimtab was turned on.
+struct Settings {
+  bool memory = false;
+  std::array<char, PATH_MAX> stats_file{};  ///< Empty for none.
+};
+
+const Settings& settings();
+
+}  // namespace trimtab::hooks

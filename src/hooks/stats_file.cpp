@@ -1,0 +1,63 @@
+#include "hooks/stats_file.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "os/text.hpp"
+
+namespace trimtab::hooks {
+namespace {
+
+constexpr std::string_view kOpening = "{\"processes\": [";
+constexpr std::string_view kClosing = "\n]}\n";
+
+bool holds_at(int file, off_t offset, std::string_view text) {
+  std::array<char, kOpening.size()> found{};
+  return offset >= 0 && pread(file, found.data(), text.size(), offset) == std::ssize(text) &&
+         std::string_view(found.data(), text.size()) == text;
+}
+
+/// Returns why it failed, or null.
+const char* append(int file, std::string_view object) {
+  TEMP_FAILURE_RETRY(flock(file, LOCK_EX));  // Where there are no locks, it is still worth a try.
+  struct stat status{};
+  if (fstat(file, &status) != 0) return strerror(errno);
+  const bool fresh = !S_ISREG(status.st_mode) || status.st_size == 0;
+  const off_t end = fresh ? 0 : status.st_size - std::ssize(kClosing);
+  if (!fresh && !(holds_at(file, 0, kOpening) && holds_at(file, end, kClosing))) {
+    return "it holds something else";
+  }
+
+  std::array<char, 8192> buffer{};
+  os::Text text(buffer.data(), buffer.size());
+  if (fresh) text << kOpening;
+  text << (end > std::ssize(kOpening) ? ",\n" : "\n") << object << kClosing;
+  lseek(file, end, SEEK_SET);
+  errno = ENOSPC;  // What a short write means.
+  if (write(file, text.view().data(), text.view().size()) == std::ssize(text.view()))
+    return nullptr;
+
+  const char* cause = strerror(errno);
+  if (ftruncate(file, end) != 0 || fresh) return cause;
+  return pwrite(file, kClosing.data(), kClosing.size(), end) < 0 ? strerror(errno) : cause;
+}
+
+}  // namespace
+
+void append_to_stats_file(const char* path, std::string_view object) {
+  const int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  const char* cause = file < 0 ? strerror(errno) : append(file, object);
+  if (file >= 0) close(file);
+  if (cause == nullptr) return;
+  std::array<char, 256> buffer{};
+  os::Text text(buffer.data(), buffer.size());
+  os::warn((text << "cannot add to the statistics file: " << cause).view());
+}
+
+}  // namespace trimtab::hooks

@@ -1,0 +1,20 @@
+trimtab_add_layer(memory
+  SOURCES
+    claim.cpp
+    core.cpp
+    failure.cpp
+    heap_core.cpp
+    heap_registry.cpp
+    heap_upkeep.cpp
+    host_source.cpp
+    housekeeper.cpp
+    huge_page_policy.cpp
+    node_pool.cpp
+    page_heap.cpp
+    page_stock.cpp
+    placement.cpp
+    run_table.cpp
+    simulated_source.cpp
+    slab_store.cpp
+    thread_caches.cpp
+  USES trimtab_os)

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "memory/block_map.hpp"
+#include "memory/page_heap.hpp"
+#include "memory/page_source.hpp"
+#include "memory/slab_store.hpp"
+#include "memory/thread_caches.hpp"
+#include "os/lock.hpp"
+#include "trimtab/memory/heap_stats.hpp"
+
+namespace trimtab::memory {
+
+struct Request {
+  std::size_t size = 0;
+  std::size_t alignment = kSmallestClass;  ///< A power of two.
+  bool zeroed = false;
+  /// For a large block that stands in for malloc's. Kernels read a little past the end of those, so
+  /// it gets slack there. And it is refused, not delayed, while a fork is in progress.
+  bool for_malloc = false;
+};
+
+/// A thread-safe heap over a page source: thread caches in front of one lock, behind which lie the
+/// slabs and the page heap. Nothing in it throws, calls malloc or changes errno.
+class HeapCore {
+ public:
+  /// `limit` is the most that it may hold, in bytes.
+  explicit HeapCore(PageSource& source, std::size_t limit = SIZE_MAX);
+  HeapCore(const HeapCore&) = delete;
+  HeapCore& operator=(const HeapCore&) = delete;
+  ~HeapCore();
+
+  /// Null if the request cannot be met.
+  [[nodiscard]] void* allocate(const Request& request);
+
+  /// The common case of `allocate`, for an alignment up to `kSmallestClass`. Null is no failure.
+  [[nodiscard]] void* allocate_cached(std::size_t size) {
+    ThreadCache* cache = caches_.current();
+    return size <= kGranule && cache != nullptr ? cache->pop(class_of(size)) : nullptr;
+  }
+
+  /// False, and no change, if `block` is not a live block of this heap.
+  [[nodiscard]] bool deallocate(void* block) {
+    const BlockMap::Entry entry = blocks_.find(address_of(block));
+    Slab* slab = entry.slab();
+    if (slab == nullptr) return deallocate_large(entry.live_run(address_of(block)));
+    LiveFlag* live = slab->flag_at(address_of(block));
+    if (live == nullptr || !live->load(std::memory_order_relaxed)) return false;
+    const unsigned size_class = slab->size_class;
+    live->store(false, std::memory_order_relaxed);
+    ThreadCache* cache = caches_.current();
+    if (cache != nullptr && cache->push(size_class, {block, live})) [[likely]]
+      return true;
+    deallocate_small(size_class, {block, live});
+    return true;
+  }
+
+  /// For a live block. Null leaves it as it was.
+  [[nodiscard]] void* reallocate(void* block, std::size_t size, bool for_malloc = false);
+
+  /// 0 if `block` is not a live block of this heap.
+  [[nodiscard]] std::size_t usable_size(const void* block) const;
+
+  /// Makes the free of a live large block give its pages back instead of keeping them.
+  void drop_when_freed(const void* block);
+
+  /// Gives back what is cached, bar the small blocks of other threads. Returns how many bytes.
+  std::size_t release();
+
+  [[nodiscard]] HeapStats stats();
+  [[nodiscard]] std::size_t limit() const { return pages_.stock().limit(); }
+  [[nodiscard]] const PageSource& source() const { return source_; }
+  [[nodiscard]] const AddressSet& addresses() const { return blocks_.addresses(); }
+
+  /// Guards the source too.
+  os::Lock& lock() { return lock_; }
+
+ private:
+  friend class HeapRegistry;
+  class Visit;
+
+  [[nodiscard]] std::size_t span_for(std::size_t size, bool for_malloc) const;
+  void* allocate_small(unsigned size_class);
+  void* allocate_large(const Request& request);
+  Run* take_run(std::size_t span, std::size_t alignment, bool zeroed);
+  [[nodiscard]] std::size_t stagger(const Run& run, const Request& request) const;
+  void* resize_large(Run* run, std::size_t size, bool for_malloc);
+  void deallocate_small(unsigned size_class, SmallBlock block);
+  bool deallocate_large(Run* run);
+  void free_run(Run* run);
+  void free_deferred();
+  void count_allocation();
+
+  std::size_t release_locked();
+  bool release_unused();
+  bool evict_parked(ThreadCache& cache);
+  bool evict_all_parked();
+  void end_parking();
+  void drain(ThreadCache& cache);
+  void retire(ThreadCache& cache);
+  void before_fork();
+  void after_fork(bool in_child);
+
+  // Read on every call, and so kept apart from what the lock's holder writes.
+  BlockMap blocks_;
+  PageSource& source_;
+  std::atomic<std::uint32_t> epoch_ = 1;
+  ThreadCaches caches_;
+
+  alignas(64) os::Lock lock_;
+  std::atomic<Run*> deferred_ = nullptr;
+  std::size_t allowances_ = 0;
+  std::uint64_t allocations_ = 0;  // Those that no living cache has counted.
+  Link<HeapCore> link_;
+  PageHeap pages_;
+  SlabStore slabs_;
+};
+
+}  // namespace trimtab::memory

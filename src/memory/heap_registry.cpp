@@ -1,0 +1,99 @@
+#include "memory/heap_registry.hpp"
+
+#include <pthread.h>
+
+#include <mutex>
+
+#include "memory/heap_core.hpp"
+#include "memory/housekeeper.hpp"
+#include "os/lock.hpp"
+#include "os/system.hpp"
+
+namespace trimtab::memory {
+
+struct HeapRegistry::State {
+  os::Lock lock;
+  List<HeapCore, &HeapCore::link_> heaps;
+  pthread_once_t once = PTHREAD_ONCE_INIT;
+
+  template <class Act>
+  void for_each(Act act) {
+    for (HeapCore* heap = heaps.front(); heap != nullptr; heap = heaps.next(heap)) act(*heap);
+  }
+};
+
+constinit HeapRegistry::State HeapRegistry::state;
+
+namespace {
+
+/// A signal handler may fork while its thread is inside a heap. The locks cannot be taken then.
+constinit thread_local bool locked_for_fork = false;
+
+}  // namespace
+
+void HeapRegistry::add(HeapCore& heap) {
+  pthread_once(&state.once, [] {
+    ThreadCaches::watch_thread_exits(thread_ends);
+    pthread_atfork(before_fork, [] { after_fork(false); }, [] { after_fork(true); });
+  });
+  const std::scoped_lock guard(state.lock);
+  state.heaps.push_back(&heap);
+}
+
+void HeapRegistry::remove(HeapCore& heap) {
+  const std::scoped_lock guard(state.lock);
+  state.heaps.remove(&heap);
+}
+
+template <class Act>
+void HeapRegistry::for_each_host_heap(Act act) {
+  const os::KeptErrno kept;
+  if (!state.lock.lock_if_safe()) return;
+  const std::scoped_lock guard(std::adopt_lock, state.lock);
+  state.for_each([&](HeapCore& heap) {
+    if (!heap.source_.geometry().shares_host_memory) return;
+    const std::scoped_lock heap_guard(heap.lock_);
+    act(heap);
+  });
+}
+
+std::size_t HeapRegistry::release_all() {
+  std::size_t released = 0;
+  for_each_host_heap([&](HeapCore& heap) { released += heap.release_locked(); });
+  return released;
+}
+
+bool HeapRegistry::release_unused() {
+  bool cached = false;
+  for_each_host_heap([&](HeapCore& heap) { cached = heap.release_unused() || cached; });
+  return cached;
+}
+
+void HeapRegistry::thread_ends() {
+  const std::scoped_lock guard(state.lock);
+  state.for_each([](HeapCore& heap) {
+    const std::scoped_lock heap_guard(heap.lock_);
+    if (ThreadCache* cache = heap.caches_.find()) heap.retire(*cache);
+  });
+}
+
+void HeapRegistry::before_fork() {
+  if (os::Lock::any_held_by_this_thread()) return;
+  const os::KeptErrno kept;
+  housekeeper::stop_for_fork();
+  state.lock.lock();
+  state.lock.hold_for_fork();
+  state.for_each([](HeapCore& heap) { heap.before_fork(); });
+  locked_for_fork = true;
+}
+
+void HeapRegistry::after_fork(bool in_child) {
+  if (!locked_for_fork) return;
+  const os::KeptErrno kept;
+  locked_for_fork = false;
+  state.for_each([&](HeapCore& heap) { heap.after_fork(in_child); });
+  state.lock.unlock();
+  housekeeper::forked(in_child);
+}
+
+}  // namespace trimtab::memory

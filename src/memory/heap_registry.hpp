@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+
+namespace trimtab::memory {
+
+class HeapCore;
+
+/// All the heaps of the process, for what concerns them all: forks, ending threads and giving back.
+/// Its lock comes before any heap's.
+class HeapRegistry {
+ public:
+  static void add(HeapCore& heap);
+  static void remove(HeapCore& heap);
+
+  /// These act on the heaps of host memory, and do nothing during a fork or inside a heap.
+  /// Returns how many bytes went back.
+  static std::size_t release_all();
+  /// Gives back what has been unused since the last call. Returns whether pages are still cached.
+  static bool release_unused();
+
+ private:
+  struct State;
+  static State state;
+
+  template <class Act>
+  static void for_each_host_heap(Act act);
+  static void thread_ends();
+  static void before_fork();
+  static void after_fork(bool in_child);
+};
+
+}  // namespace trimtab::memory

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "memory/heap_core.hpp"
+#include "memory/heap_registry.hpp"
+#include "memory/housekeeper.hpp"
+#include "os/system.hpp"
+
+namespace trimtab::memory {
+
+/// One stay under a heap's lock. It begins with the frees that could not wait for the lock, and
+/// ends with the work that must not hold it. Test it before use: the lock may have been declined.
+class HeapCore::Visit {
+ public:
+  Visit(HeapCore& heap, bool wait_for_fork) : heap_(heap), entered_(heap.lock_.lock_if_safe()) {
+    if (!entered_ && wait_for_fork && !os::Lock::any_held_by_this_thread()) {
+      heap_.lock_.lock();
+      entered_ = true;
+    }
+    if (entered_ && heap_.deferred_.load(std::memory_order_relaxed) != nullptr) {
+      heap_.free_deferred();
+    }
+  }
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+
+  ~Visit() {
+    if (!entered_) return;
+    const bool kept = heap_.source_.geometry().shares_host_memory;
+    const bool shortage = heap_.source_.take_shortage();
+    const std::size_t cached = heap_.pages_.runs().dirty_bytes() + heap_.allowances_;
+    heap_.lock_.unlock();
+    if (shortage) HeapRegistry::release_all();
+    if (kept && cached >= housekeeper::kMuchCached) housekeeper::start();
+  }
+
+  explicit operator bool() const { return entered_; }
+
+ private:
+  const os::KeptErrno errno_;
+  HeapCore& heap_;
+  bool entered_;
+};
+
+}  // namespace trimtab::memory

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "memory/changed_pages.hpp"
+#include "memory/huge_page_policy.hpp"
+#include "memory/mapping_budget.hpp"
+#include "memory/page_source.hpp"
+
+namespace trimtab::memory {
+
+/// Private anonymous memory, in pages of 2 MiB.
+///
+/// Vacant addresses are mapped without access, which the kernel does not charge for. A commit
+/// makes them writable, which it does charge for, so it refuses what it would refuse to malloc.
+class HostSource final : public PageSource {
+ public:
+  HostSource();
+  HostSource(const HostSource&) = delete;
+  HostSource& operator=(const HostSource&) = delete;
+  ~HostSource() = default;
+
+  Range reserve(std::size_t size) override;
+  void unreserve(Range range) override;
+  bool commit(Range range, bool sparse) override;
+  Moved move(Range from, Address to) override;
+  bool release(Range range) override;
+  void zero(Range range) override;
+  void copy(Range from, Address to) override;
+  bool discard(Range range) override;
+  void tend() override { huge_pages_.tend(); }
+  void forked(bool in_child) override { huge_pages_.forked(in_child); }
+  void update_spare_limit() override;
+
+  /// Follows the program's own MADV_HUGEPAGE, for the whole pages in a range.
+  void grant_huge_pages(Range range) { huge_pages_.grant(range.inner(kHostPageSize)); }
+
+  /// These need no lock.
+  ChangedPages& changed_pages() { return changed_pages_; }
+  /// Maps whole quanta of the caller's own block afresh, which undoes every change to them.
+  [[nodiscard]] bool reset(Range range);
+
+ private:
+  void check_headroom(std::size_t growth);
+
+  HugePagePolicy huge_pages_;
+  ChangedPages changed_pages_;
+  MappingBudget mappings_;
+  bool can_move_ = true;
+  std::size_t unchecked_growth_ = 0;
+  std::size_t most_risk_ = SIZE_MAX;
+  std::optional<bool> strict_overcommit_;
+};
+
+}  // namespace trimtab::memory

@@ -1,0 +1,113 @@
+#include "memory/housekeeper.hpp"
+
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+
+#include "memory/heap_registry.hpp"
+#include "os/clock.hpp"
+#include "os/futex.hpp"
+#include "os/machine.hpp"
+#include "os/system.hpp"
+#include "os/thread.hpp"
+
+namespace trimtab::memory::housekeeper {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Memory that one whole period did not need goes back. Faulting a GiB in again takes 0.1 s, so a
+/// program that always returns just too late loses 2.5% for each GiB.
+constexpr os::Duration kIdlePeriod = 4s;
+
+/// A look at the headroom comes before others can have used half of it, at the speed of one thread
+/// faulting huge pages in.
+constexpr std::size_t kFaultedPerMillisecond = 10 * kMiB;
+constexpr os::Duration kShortestNap = 10ms;
+constexpr os::Duration kLongestNap = 250ms;
+
+constexpr os::Duration kLongestWaitForExit = 100ms;
+constexpr os::Duration kRetryAfterRefusal = 1s;
+
+constinit std::atomic<bool> running = false;
+constinit std::atomic<bool> wanted_again = false;
+constinit os::FutexWord forks_in_progress = 0;
+constinit std::atomic<long> thread_id = 0;
+constinit std::atomic<os::Duration::rep> next_try = 0;
+
+/// Returns how long to sleep.
+os::Duration watch_headroom() {
+  const auto headroom = os::read_headroom();
+  if (!headroom) return kLongestNap;
+  if (headroom->is_short()) HeapRegistry::release_all();
+  const std::chrono::milliseconds nap(headroom->available / 2 / kFaultedPerMillisecond);
+  return std::clamp<os::Duration>(nap, kShortestNap, kLongestNap);
+}
+
+void keep_house() {
+  HeapRegistry::release_unused();  // Starts the first period.
+  os::Duration period_end = os::now() + kIdlePeriod;
+  while (forks_in_progress == 0) {
+    const timespec nap = os::to_timespec(watch_headroom());
+    os::futex_wait(forks_in_progress, 0, &nap);
+    if (os::now() < period_end) continue;
+    wanted_again = false;
+    if (!HeapRegistry::release_unused()) return;
+    period_end = os::now() + kIdlePeriod;
+  }
+}
+
+void* run(void* /*unused*/) {
+  prctl(PR_SET_NAME, "trimtab");
+  thread_id = syscall(SYS_gettid);
+  do {
+    keep_house();
+    running = false;
+    // A free that came after the last look found the thread running, and so started no other.
+  } while (forks_in_progress == 0 && wanted_again && !running.exchange(true));
+  return nullptr;
+}
+
+bool thread_exists() {
+  const long id = thread_id;
+  return running || (id != 0 && syscall(SYS_tgkill, getpid(), id, 0) == 0);
+}
+
+}  // namespace
+
+void start() {
+  if (!wanted_again.load(std::memory_order_relaxed)) wanted_again = true;
+  if (running || os::coarse_now().count() < next_try || running.exchange(true)) return;
+  if (forks_in_progress != 0) {
+    running = false;
+  } else if (!os::start_quiet_thread(run)) {
+    next_try = (os::coarse_now() + kRetryAfterRefusal).count();
+    running = false;
+  }
+}
+
+void stop_for_fork() {
+  ++forks_in_progress;
+  os::futex_wake(forks_in_progress, 1);
+  // Not a join: an ending thread may need a lock that another fork handler has taken.
+  const os::Duration deadline = os::now() + kLongestWaitForExit;
+  const timespec nap = os::to_timespec(20us);
+  os::FutexWord never_woken = 0;
+  while (thread_exists() && os::now() < deadline) os::futex_wait(never_woken, 0, &nap);
+  thread_id = 0;
+}
+
+void forked(bool in_child) {
+  if (in_child) {
+    running = false;
+    forks_in_progress = 0;
+  } else {
+    --forks_in_progress;
+  }
+}
+
+}  // namespace trimtab::memory::housekeeper

@@ -1,0 +1,22 @@
+// The thread that gives cached memory back when it lies idle or the machine runs short. It exists
+// only while there is something to give back.
+#pragma once
+
+#include <cstddef>
+
+#include "os/units.hpp"
+
+namespace trimtab::memory::housekeeper {
+
+/// Less than this is not worth a thread: glibc keeps up to twice as much without one.
+inline constexpr std::size_t kMuchCached = 32 * kMiB;
+
+/// Cheap if it is running. The caller holds no lock of Trimtab's.
+void start();
+
+/// A fork leaves nothing cached, so the thread ends first. The program then forks with no thread
+/// that it does not know of, which Python would warn about.
+void stop_for_fork();
+void forked(bool in_child);
+
+}  // namespace trimtab::memory::housekeeper

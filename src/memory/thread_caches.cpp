@@ -1,0 +1,55 @@
+#include "memory/thread_caches.hpp"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <new>
+
+namespace trimtab::memory {
+namespace {
+
+constinit std::atomic<std::uint64_t> next_id = 1;
+constinit pthread_key_t exit_key{};
+void (*exit_callback)() = nullptr;
+
+}  // namespace
+
+ThreadCaches::ThreadCaches() : id_(next_id++) {}
+
+void ThreadCaches::watch_thread_exits(void (*at_exit)()) {
+  const auto destructor = [](void* /*unused*/) {
+    thread = {.shortcuts = {}, .stage = Stage::kEnding};
+    exit_callback();
+  };
+  if (pthread_key_create(&exit_key, destructor) == 0) exit_callback = at_exit;
+}
+
+ThreadCache* ThreadCaches::find() const {
+  ThreadCache* cache = list_.front();
+  while (cache != nullptr && cache->thread() != &thread) cache = list_.next(cache);
+  return cache;
+}
+
+ThreadCache* ThreadCaches::find_or_create() {
+  if (ThreadCache* cache = current()) return cache;
+  if (thread.stage == Stage::kUnwatched && exit_callback != nullptr &&
+      pthread_setspecific(exit_key, &thread) == 0) {
+    thread.stage = Stage::kWatched;
+  }
+  if (thread.stage != Stage::kWatched) return nullptr;
+  ThreadCache* cache = find();
+  if (cache == nullptr) {
+    if (!pool_.ensure(1)) return nullptr;
+    cache = new (pool_.take()) ThreadCache(&thread);
+    list_.push_front(cache);
+  }
+  thread.shortcuts[id_ % kShortcuts] = {id_, cache};
+  return cache;
+}
+
+void ThreadCaches::remove(ThreadCache* cache) {
+  list_.remove(cache);
+  pool_.give(cache);
+}
+
+}  // namespace trimtab::memory

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "memory/node_pool.hpp"
+#include "memory/thread_cache.hpp"
+
+namespace trimtab::memory {
+
+/// One heap's thread caches. They belong to the heap and not to their threads, so a heap can be
+/// destroyed while threads that used it live on. Only `current` works without the heap's lock.
+class ThreadCaches {
+ public:
+  ThreadCaches();
+
+  /// This thread's cache, if it is at hand.
+  [[nodiscard]] ThreadCache* current() const {
+    const Shortcut& shortcut = thread.shortcuts[id_ % kShortcuts];
+    return shortcut.id == id_ ? shortcut.cache : nullptr;
+  }
+
+  /// This thread's cache, or null if it has none.
+  [[nodiscard]] ThreadCache* find() const;
+  /// Null if the thread is ending or there is no memory for one.
+  ThreadCache* find_or_create();
+  /// For an empty cache.
+  void remove(ThreadCache* cache);
+
+  /// `visit` may remove the cache that it is given.
+  template <class Visit>
+  void for_each(Visit visit) {
+    for (ThreadCache* cache = list_.front(); cache != nullptr;) {
+      ThreadCache* next = list_.next(cache);
+      visit(*cache);
+      cache = next;
+    }
+  }
+
+  /// `at_exit` runs as each thread with a cache ends. Until this is called, no cache is made.
+  static void watch_thread_exits(void (*at_exit)());
+
+ private:
+  static constexpr std::size_t kShortcuts = 4;
+
+  struct Shortcut {
+    std::uint64_t id;  // Never reused, unlike a heap's address.
+    ThreadCache* cache;
+  };
+  enum class Stage : std::uint8_t { kUnwatched, kWatched, kEnding };
+  // Kept small: a library that is loaded late takes it from a reserve that all others share.
+  struct ThreadState {
+    std::array<Shortcut, kShortcuts> shortcuts;
+    Stage stage;
+  };
+
+  static constinit inline thread_local ThreadState thread{};
+
+  std::uint64_t id_;
+  List<ThreadCache, &ThreadCache::link> list_;
+  NodePool pool_{sizeof(ThreadCache)};
+};
+
+}  // namespace trimtab::memory

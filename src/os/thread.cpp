@@ -1,0 +1,34 @@
+#include "os/thread.hpp"
+
+#include <pthread.h>
+
+#include <csignal>
+#include <initializer_list>
+
+#include "os/units.hpp"
+
+namespace trimtab::os {
+
+bool start_quiet_thread(void* (*body)(void*)) {
+  // A small stack spares `ulimit -v`. glibc takes the program's thread-local data out of the stack,
+  // and refuses one that cannot hold it, so the default size is the second try.
+  constexpr std::size_t kSmallStack = kMiB;
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  bool started = false;
+  for (const bool small : {true, false}) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    if (small) pthread_attr_setstacksize(&attributes, kSmallStack);
+    pthread_t thread{};
+    started = started || pthread_create(&thread, &attributes, body, nullptr) == 0;
+    pthread_attr_destroy(&attributes);
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return started;
+}
+
+}  // namespace trimtab::os
