@@ -1,0 +1,136 @@
+#include "cli/arguments.hpp"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+#include <iterator>
+
+#include "cli/error.hpp"
+
+namespace trimtab::cli {
+namespace {
+
+using Words = std::vector<std::string>;
+
+/// Shows the command in a usage line, although CLI11 never sees it.
+class UsageWithCommand : public CLI::Formatter {
+ public:
+  std::string make_usage(const CLI::App* /*app*/, std::string name) const override {
+    return "Usage: " + name + " [OPTIONS] [--] COMMAND [ARGUMENT...]\n";
+  }
+};
+
+/// Keeps `--stats --no-memory` from writing a file of that name.
+CLI::Validator file_name() {
+  const auto fault = [](const std::string& name) -> std::string {
+    if (name.empty()) return "the file name is empty";
+    return name[0] == '-' ? "expected a file name, got '" + name + "'" : "";
+  };
+  return {fault, ""};
+}
+
+/// CLI11 alone would read "010" as octal.
+int parse_runs(const std::string& text) {
+  constexpr int kMostRuns = 10000;
+  int runs = 0;
+  const char* const end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, runs).ptr != end || runs < 1 || runs > kMostRuns) {
+    throw CLI::ValidationError("-n", "expected a whole number from 1 to " +
+                                         std::to_string(kMostRuns) + ", got '" + text + "'");
+  }
+  return runs;
+}
+
+CLI::App* add_run(CLI::App& app, RunOptions& options) {
+  CLI::App* run = app.add_subcommand("run", "Run a command with Trimtab");
+  run->formatter(std::make_shared<UsageWithCommand>());
+  run->add_flag("--no-memory", options.no_memory, "Leave memory allocation alone");
+  run->add_option("--stats", options.stats_file, "Write each process's counters to FILE, as JSON")
+      ->type_name("FILE")
+      ->check(file_name());
+  return run;
+}
+
+CLI::App* add_compare(CLI::App& app, CompareOptions& options) {
+  CLI::App* compare = app.add_subcommand(
+      "compare", "Rerun a command with and without Trimtab; compare time, memory and results");
+  compare->formatter(std::make_shared<UsageWithCommand>());
+  compare
+      ->add_option_function<std::string>(
+          "-n", [&options](const std::string& text) { options.runs = parse_runs(text); },
+          "Runs of each kind (default " + std::to_string(options.runs) + ")")
+      ->type_name("RUNS");
+  compare
+      ->add_option("--output", options.output_files,
+                   "Also check FILE, which the command writes (may be repeated)")
+      ->type_name("FILE")
+      ->allow_extra_args(false)
+      ->check(file_name());
+  compare->add_flag("--json", options.json, "Print the report as JSON");
+  return compare;
+}
+
+/// Our words end at `--`, or at the first that is neither an option nor an option's value.
+Words::const_iterator end_of_options(const CLI::App& subcommand, const Words& words) {
+  auto word = std::next(words.begin());
+  while (word != words.end() && *word != "--" && word->starts_with('-')) {
+    const CLI::Option* option = subcommand.get_option_no_throw(*word++);
+    const bool takes_value = option != nullptr && option->get_items_expected_min() > 0;
+    if (takes_value && word != words.end() && *word != "--") ++word;
+  }
+  return word;
+}
+
+}  // namespace
+
+Request parse_arguments(const Words& words) {
+  CLI::App app("Makes tensor programs run faster, in less memory.", "trimtab");
+  app.set_version_flag("--version", "trimtab " TRIMTAB_VERSION, "Print the version and exit");
+  app.require_subcommand(0, 1);
+  RunOptions run_options;
+  CompareOptions compare_options;
+  const CLI::App* run = add_run(app, run_options);
+  const CLI::App* compare = add_compare(app, compare_options);
+  const CLI::App* doctor =
+      app.add_subcommand("doctor", "Show what this machine allows, and how to get more from it");
+  const CLI::App* load_check = app.add_subcommand(LoadCheckOptions::kName)->group("");
+  app.footer("Start with: trimtab compare -- python your_script.py");
+
+  const std::string first = words.empty() ? "" : words.front();
+  const CLI::App* wrapper = first == "run" ? run : first == "compare" ? compare : nullptr;
+  auto split = wrapper != nullptr ? end_of_options(*wrapper, words) : words.end();
+  const std::string see_help =
+      wrapper != nullptr ? " (see 'trimtab " + first + " --help')" : " (see 'trimtab --help')";
+  try {
+    app.parse(Words(std::make_reverse_iterator(split), words.rend()));
+  } catch (const CLI::CallForVersion& version) {
+    return ShowText{std::string(version.what()) + "\n"};
+  } catch (const CLI::Success&) {
+    return ShowText{app.help()};
+  } catch (const CLI::ExtrasError&) {
+    const std::string word = app.remaining(true).at(0);
+    const char* what = word.starts_with('-')           ? "unknown option '"
+                       : app.get_subcommands().empty() ? "unknown subcommand '"
+                                                       : "unexpected argument '";
+    throw wrong_use(what + word + "'" + see_help);
+  } catch (const CLI::ParseError& error) {
+    throw wrong_use(error.what() + see_help);
+  }
+
+  if (*doctor) return DoctorOptions{};
+  if (*load_check) return LoadCheckOptions{};
+  if (wrapper == nullptr) throw wrong_use("expected run, compare or doctor" + see_help);
+
+  if (split != words.end() && *split == "--") ++split;
+  if (split == words.end()) {
+    throw wrong_use("no command given; for example: trimtab " + first + " -- python train.py");
+  }
+  if (wrapper == run) {
+    run_options.command.assign(split, words.end());
+    return run_options;
+  }
+  compare_options.command.assign(split, words.end());
+  return compare_options;
+}
+
+}  // namespace trimtab::cli

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace trimtab::cli {
+
+/// A program and its arguments. Never empty.
+using Command = std::vector<std::string>;
+
+/// --help or --version.
+struct ShowText {
+  std::string text;
+};
+
+struct RunOptions {
+  bool no_memory = false;
+  std::string stats_file;  ///< Empty for none.
+  Command command;
+};
+
+struct CompareOptions {
+  /// Of each side. Five is the fewest with which one stray run does not hide a real difference.
+  int runs = 5;
+  std::vector<std::string> output_files;
+  bool json = false;
+  Command command;
+};
+
+struct DoctorOptions {};
+
+/// The hidden subcommand with which `trimtab` asks a child whether the library loaded.
+struct LoadCheckOptions {
+  static constexpr const char* kName = "load-check";
+};
+
+using Request = std::variant<ShowText, RunOptions, CompareOptions, DoctorOptions, LoadCheckOptions>;
+
+/// `words` is argv without the program's name. Throws Error on wrong use.
+Request parse_arguments(const std::vector<std::string>& words);
+
+}  // namespace trimtab::cli

@@ -1,0 +1,147 @@
+#include "cli/compare/compare.hpp"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "cli/compare/checks.hpp"
+#include "cli/compare/output_files.hpp"
+#include "cli/compare/report.hpp"
+#include "cli/compare/runner.hpp"
+#include "cli/environment.hpp"
+#include "cli/load_check.hpp"
+#include "cli/locate.hpp"
+#include "cli/program.hpp"
+#include "cli/terminal.hpp"
+
+namespace trimtab::cli {
+namespace {
+
+/// Refuses what would compare a thing with itself, and returns notes on what nearly does.
+std::vector<std::string> vet(const Command& command) {
+  const std::string program = find_program(command.front());
+  std::error_code ignored;
+  if (command.size() > 1 && command[1] == "run" &&
+      std::filesystem::equivalent(program, own_executable(), ignored)) {
+    throw wrong_use("give compare the command itself, without 'trimtab run'");
+  }
+  if (const auto fault = find_load_fault()) throw Error(Error::Kind::kSystem, *fault);
+
+  std::vector<std::string> notes;
+  if (const auto reason = why_not_preloaded(program)) {
+    notes.push_back(fmt::format("'{}' runs without Trimtab, because {}", command.front(), *reason));
+  }
+  if (is_switched_on("TRIMTAB_NO_MEMORY")) {
+    notes.emplace_back("TRIMTAB_NO_MEMORY is set, so Trimtab leaves memory alone");
+  }
+  return notes;
+}
+
+void show_errors(std::string_view errors) {
+  if (!errors.empty()) say("its standard error ended with:");
+  while (!errors.empty()) {
+    const std::string_view line = errors.substr(0, errors.find('\n'));
+    std::fputs(("  | " + printable(line) + "\n").c_str(), stderr);
+    errors.remove_prefix(std::min(line.size() + 1, errors.size()));
+  }
+}
+
+class Comparison {
+ public:
+  Comparison(const CompareOptions& options, std::vector<std::string> notes)
+      : options_(options), files_(options.output_files) {
+    report_.command = options.command;
+    report_.notes = std::move(notes);
+  }
+
+  Report run() && {
+    announce();
+    files_.set_originals_aside();
+    for (int round = 0; round < options_.runs; ++round) {
+      // Taking turns to go first cancels a steady drift, such as a cache that warms up.
+      const bool plain_first = round % 2 == 0;
+      measure(plain_first ? Side::kPlain : Side::kTrimtab);
+      measure(plain_first ? Side::kTrimtab : Side::kPlain);
+    }
+    report_.checks = make_checks();
+    if (options_.runs == 1 && report_.verdict() == Verdict::kDiffers) {
+      say("results differ; one more plain run, to see whether they vary without Trimtab too");
+      run_and_check(Side::kPlain);
+      report_.checks = make_checks();
+    }
+    runner_.throw_if_interrupted();
+    return std::move(report_);
+  }
+
+ private:
+  void announce() const {
+    say(fmt::format("this reruns the command {} times: {} plain and {} under Trimtab{}",
+                    2 * options_.runs, options_.runs, options_.runs,
+                    options_.runs == 1 ? ", and once more if results differ" : ", in turn"));
+    for (const std::string& note : report_.notes) say(note);
+  }
+
+  void measure(Side side) {
+    const Measurement measurement = run_and_check(side);
+    (side == Side::kPlain ? report_.plain : report_.trimtab).push_back(measurement);
+  }
+
+  Measurement run_and_check(Side side) {
+    Command command = options_.command;
+    if (side == Side::kTrimtab) command.insert(command.begin(), {own_executable(), "run", "--"});
+    runner_.throw_if_interrupted();
+    files_.clear();
+    Run run = runner_.run(command);
+
+    const Ending ending = run.measurement.ending;
+    say(fmt::format("run {} ({}): {}{}", ++started_, name_of(side),
+                    show_seconds(run.measurement.wall),
+                    ending.succeeded() ? "" : ", " + ending.describe()));
+    if (!ending.succeeded() && !endings_.has_seen(side, ending)) show_errors(run.errors);
+    if (run.left_processes && !std::exchange(noted_leftovers_, true)) {
+      report_.notes.emplace_back(
+          "the command left processes running; their later work is not measured or checked");
+    }
+
+    endings_.add(side, ending);
+    output_.add(side, std::move(run.output));
+    std::vector<Descriptor> written = files_.open_all();
+    contents_.resize(written.size());
+    for (std::size_t index = 0; index < written.size(); ++index) {
+      contents_[index].add(side, std::move(written[index]));
+    }
+    return run.measurement;
+  }
+
+  [[nodiscard]] std::vector<Check> make_checks() const {
+    std::vector<Check> checks{endings_.check(), output_.check(Subject::kStandardOutput, "")};
+    for (std::size_t index = 0; index < contents_.size(); ++index) {
+      checks.push_back(contents_[index].check(Subject::kFile, files_.name(index)));
+    }
+    return checks;
+  }
+
+  const CompareOptions& options_;
+  Runner runner_;  // Holds signals back until `files_`, destroyed before it, has put files back.
+  OutputFiles files_;
+  EndingChecker endings_;
+  ContentChecker output_;
+  std::vector<ContentChecker> contents_;
+  Report report_;
+  int started_ = 0;
+  bool noted_leftovers_ = false;
+};
+
+}  // namespace
+
+Outcome compare(const CompareOptions& options) {
+  fill_closed_streams();
+  remove_our_preload();
+  const Report report = Comparison(options, vet(options.command)).run();
+  print_result(options.json ? to_json(report) : to_text(report));
+  if (report.verdict() == Verdict::kDiffers) return Outcome::kResultsDiffer;
+  if (report.verdict() == Verdict::kNeverWritten) return Outcome::kOutputNeverWritten;
+  return Outcome::kSuccess;
+}
+
+}  // namespace trimtab::cli

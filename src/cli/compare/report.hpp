@@ -1,0 +1,42 @@
+// What a comparison found, and its two renderings.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/compare/checks.hpp"
+#include "cli/compare/measurement.hpp"
+#include "cli/compare/statistics.hpp"
+
+namespace trimtab::cli {
+
+enum class Quantity { kWall, kUser, kSystem, kMemory };
+
+struct Report {
+  Command command;
+  std::vector<Measurement> plain;
+  std::vector<Measurement> trimtab;
+  std::vector<Check> checks;
+  std::vector<std::string> notes;
+
+  /// The worst among the checks.
+  [[nodiscard]] Verdict verdict() const;
+  [[nodiscard]] bool any_run_failed() const;
+
+  /// If not, kMemory is the largest process's RSS in every run, so that like meets like.
+  [[nodiscard]] bool has_pss() const;
+  [[nodiscard]] std::vector<double> values(Side side, Quantity quantity) const;
+
+  /// Trimtab's median over the plain one. Nothing if that is zero.
+  [[nodiscard]] std::optional<double> ratio(Quantity quantity) const;
+  /// Nothing if a run failed or results differ: the sides may not have done the same work.
+  [[nodiscard]] std::optional<Change> change(Quantity quantity) const;
+};
+
+std::string to_text(const Report& report);
+std::string to_json(const Report& report);
+
+/// "12.3 ms", "4.56 s".
+std::string show_seconds(double seconds);
+
+}  // namespace trimtab::cli

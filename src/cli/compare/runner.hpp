@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+
+#include "cli/compare/input.hpp"
+#include "cli/compare/interrupts.hpp"
+#include "cli/compare/measurement.hpp"
+#include "cli/descriptor.hpp"
+
+namespace trimtab::cli {
+
+struct Run {
+  Measurement measurement;
+  Descriptor output;            ///< A file with all of its standard output.
+  std::string errors;           ///< The end of its standard error.
+  bool left_processes = false;  ///< Some still held its streams a while after it ended.
+};
+
+/// Runs commands one at a time, each with the same standard input, and measures them.
+class Runner {
+ public:
+  Runner();
+
+  /// Throws Interrupted, after the command has been stopped, if a signal asks us to end.
+  Run run(const Command& command);
+  void throw_if_interrupted();
+
+ private:
+  ChildSignals signals_;
+  Interrupts interrupts_;
+  Input input_;
+};
+
+}  // namespace trimtab::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/doctor/facts.hpp"
+#include "cli/error.hpp"
+
+namespace trimtab::cli {
+
+struct Finding {
+  enum class Level {
+    kFine,
+    kNote,   ///< Trimtab works, but gains less than it could.
+    kFault,  ///< Trimtab cannot work.
+  };
+
+  Level level = Level::kFine;
+  std::string topic;
+  std::string fact;
+  std::vector<std::string> advice;  ///< Lines.
+};
+
+std::vector<Finding> diagnose(const Facts& facts);
+
+/// Prints the findings for this machine.
+Outcome doctor();
+
+}  // namespace trimtab::cli

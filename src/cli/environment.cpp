@@ -1,0 +1,51 @@
+#include "cli/environment.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "cli/error.hpp"
+#include "cli/locate.hpp"
+
+namespace trimtab::cli {
+
+std::string get_variable(const char* name, const char* fallback) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : fallback;
+}
+
+void set_variable(const char* name, const std::string& value) {
+  if (setenv(name, value.c_str(), 1) != 0) throw errno_error(std::string("cannot set ") + name);
+}
+
+bool is_switched_on(const char* name) { return get_variable(name, "0") != "0"; }
+
+bool is_our_library(std::string_view path) {
+  std::string_view name = path.substr(path.rfind('/') + 1);
+  if (!name.starts_with(kPreloadLibrary)) return false;
+  name.remove_prefix(kPreloadLibrary.size());
+  return name.find_first_not_of(".0123456789") == std::string_view::npos;
+}
+
+std::string edit_preload_list(std::string_view list, std::string_view first) {
+  std::string result(first);
+  while (!list.empty()) {
+    // The dynamic loader splits at both, and has no way to escape either.
+    const std::string_view entry = list.substr(0, list.find_first_of(" :"));
+    list.remove_prefix(std::min(entry.size() + 1, list.size()));
+    if (entry.empty() || is_our_library(entry)) continue;
+    if (!result.empty()) result += ':';
+    result += entry;
+  }
+  return result;
+}
+
+void preload_first(const std::string& entry) {
+  set_variable("LD_PRELOAD", edit_preload_list(get_variable("LD_PRELOAD"), entry));
+}
+
+void remove_our_preload() {
+  preload_first("");
+  if (get_variable("LD_PRELOAD").empty()) unsetenv("LD_PRELOAD");
+}
+
+}  // namespace trimtab::cli

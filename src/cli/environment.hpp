@@ -1,0 +1,27 @@
+// Edits this process's environment, which the commands that it starts inherit.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace trimtab::cli {
+
+/// `fallback` if it is unset or empty.
+std::string get_variable(const char* name, const char* fallback = "");
+void set_variable(const char* name, const std::string& value);
+
+/// Whether a TRIMTAB_* switch is on: set, and neither "" nor "0".
+bool is_switched_on(const char* name);
+
+/// Whether this path names any copy of Trimtab's preloaded library.
+bool is_our_library(std::string_view path);
+
+/// An LD_PRELOAD value with `first`, unless that is empty, and then the entries of `list` that
+/// are not ours, in their order.
+std::string edit_preload_list(std::string_view list, std::string_view first);
+
+/// `entry` comes from `preload_entry`.
+void preload_first(const std::string& entry);
+void remove_our_preload();
+
+}  // namespace trimtab::cli

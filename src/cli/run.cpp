@@ -1,0 +1,58 @@
+#include "cli/run.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "cli/descriptor.hpp"
+#include "cli/environment.hpp"
+#include "cli/locate.hpp"
+#include "cli/program.hpp"
+#include "cli/terminal.hpp"
+
+namespace trimtab::cli {
+namespace {
+
+/// Each process inserts itself before the last line, so the file is JSON at every moment.
+constexpr std::string_view kNoProcesses = "{\"processes\": [\n]}\n";
+
+/// Returns its absolute path, which stays right when a process changes directory.
+std::string start_stats_file(const std::string& name) {
+  const std::string cannot = "--stats: cannot write '" + name + "'";
+  std::error_code error;
+  const std::filesystem::path path = std::filesystem::absolute(name, error);
+  if (error) throw wrong_use(cannot + ": " + error.message());
+
+  if (struct stat status{}; stat(path.c_str(), &status) == 0) {
+    if (!S_ISREG(status.st_mode)) throw wrong_use(cannot + ": it is not a regular file");
+    // `run --stats ./train.py ...`, with the file's name forgotten, must not wipe the program.
+    const Descriptor old(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    const std::string start = old ? read_at(old.get(), 0, 4) : "";
+    if (start.starts_with("#!") || start == "\177ELF") {
+      throw wrong_use(cannot + ": it is a program (give --stats a file name of its own)");
+    }
+  }
+  const Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!file) throw errno_error(cannot, Error::Kind::kWrongUse);
+  write_all(file.get(), kNoProcesses, "'" + name + "'");
+  return path;
+}
+
+}  // namespace
+
+void run(const RunOptions& options) {
+  const std::string& name = options.command.front();
+  const std::string program = find_program(name);
+  preload_first(preload_entry(locate_library(own_executable())));
+  if (options.no_memory) set_variable("TRIMTAB_NO_MEMORY", "1");
+  if (!options.stats_file.empty()) {
+    set_variable("TRIMTAB_STATS", start_stats_file(options.stats_file));
+    if (const auto reason = why_not_preloaded(program)) {
+      say("'" + name + "' runs without Trimtab, because " + *reason);
+    }
+  }
+  throw exec_error(name, exec(options.command));
+}
+
+}  // namespace trimtab::cli
