@@ -47,7 +47,7 @@ void catch_up(os::DuringFork during_fork) {
 constexpr std::string_view kCovered = "covered";
 
 std::string_view why_not_patched(const os::LoadedObjects& objects) {
-  if (!requested) return "Trimtab is not turned on: use `trimtab run` or enable()";
+  if (!requested) return "Trimtab is not turned on for it";
   if (heap == nullptr) return "TRIMTAB_NO_MEMORY is set";
   if (patched_loads != objects.loads()) {
     return "it was loaded after enable(), and no symbol was looked up since: call enable() again";

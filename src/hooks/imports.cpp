@@ -18,6 +18,9 @@ constexpr auto kSymbols = std::to_array<const char*>({
     "realloc",
     "malloc_usable_size",
     "malloc_trim",
+    "_ZnwmSt11align_val_t",
+    "_ZdlPvSt11align_val_t",
+    "_ZdlPvmSt11align_val_t",
     "PyMem_RawMalloc",
     "PyMem_RawCalloc",
     "PyMem_RawRealloc",
@@ -40,8 +43,9 @@ static_assert(kSymbols.size() == kFunctionCount);
 const char* symbol_of(Function function) { return kSymbols[static_cast<std::size_t>(function)]; }
 
 std::optional<Function> function_named(const char* symbol) {
-  // PyTorch alone has over a hundred thousand slots, nearly all for mangled names.
-  if (symbol[0] == '_' || symbol[0] == '\0') return std::nullopt;
+  // PyTorch alone has over a hundred thousand slots, nearly all for C++ names, whose mangling
+  // goes on with a capital. That of an operator does not.
+  if (symbol[0] == '_' && (symbol[1] != 'Z' || symbol[2] < 'a')) return std::nullopt;
   for (std::size_t i = 0; i < kFunctionCount; ++i) {
     if (symbol[0] == kSymbols[i][0] && symbol[1] == kSymbols[i][1] &&
         std::strcmp(symbol, kSymbols[i]) == 0) {

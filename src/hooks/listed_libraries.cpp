@@ -10,6 +10,9 @@ namespace {
 using enum Function;
 
 constexpr FunctionSet kFreeing{kFree, kRealloc, kMallocUsableSize};
+constexpr FunctionSet kOnnxAllocating{kAlignedNew, kPosixMemalign};
+constexpr FunctionSet kOnnxFreeing{kAlignedDelete, kSizedAlignedDelete, kFree, kRealloc,
+                                   kMallocUsableSize};
 
 /// Of the entries for one file, the first applies whose allocating functions it imports.
 constexpr auto kLibraries = std::to_array<ListedLibrary>({
@@ -20,9 +23,12 @@ constexpr auto kLibraries = std::to_array<ListedLibrary>({
     // calls the C library up to NumPy 2.4, and Python's raw allocator from 2.5.
     {"numpy", "_multiarray_umath.", {kMalloc, kCalloc}, kFreeing},
     {"numpy", "_multiarray_umath.", {kPythonMalloc, kPythonCalloc}, {kPythonFree, kPythonRealloc}},
-    // The CPU allocator calls posix_memalign. So do the quantised matrix kernels, for a buffer
-    // that they hold in a thread-local unique_ptr whose deleter is `&free`.
+    // The CPU allocator calls the aligned operator new, or posix_memalign in older versions. The
+    // quantised matrix kernels call posix_memalign, for a buffer that they hold in a thread-local
+    // unique_ptr whose deleter is `&free`.
+    {"onnxruntime", "libonnxruntime.so", kOnnxAllocating, kOnnxFreeing, true},
     {"onnxruntime", "libonnxruntime.so", {kPosixMemalign}, kFreeing, true},
+    {"onnxruntime", "onnxruntime_pybind11_state.", kOnnxAllocating, kOnnxFreeing, true},
     {"onnxruntime", "onnxruntime_pybind11_state.", {kPosixMemalign}, kFreeing, true},
 });
 

@@ -7,7 +7,6 @@
 #include "hooks/dlsym_trampoline.hpp"
 #include "hooks/malloc_family.hpp"
 #include "hooks/served_libraries.hpp"
-#include "os/system.hpp"
 
 namespace trimtab::hooks {
 namespace {
@@ -65,34 +64,33 @@ Result call_original(Function function, Arguments... arguments) {
   return reinterpret_cast<Result (*)(Arguments...)>(originals->address(function))(arguments...);
 }
 
-// The core's own calls pass through here only if they go by way of the executable's PLT.
-void note_change(const void* start, std::size_t size) {
-  if (!os::in_own_call()) heap->note_change(start, size);
+// The original may throw, which passes through: there is nothing here to clean up.
+void* on_aligned_new(std::size_t size, std::size_t alignment) {
+  return c_family.route(size, alignment, /*zeroed=*/false, __builtin_return_address(0),
+                        [&] { return call_original<void*>(kAlignedNew, size, alignment); });
 }
 
-bool take_advice(const void* start, std::size_t size, int advice) {
-  return !os::in_own_call() && heap->take_advice(start, size, advice);
+template <Function function, class... Rest>
+void on_delete(void* block, Rest... rest) {
+  if (c_family.owns(block)) return heap->deallocate(block);
+  call_original<void>(function, block, rest...);
 }
 
-int on_madvise(void* start, std::size_t size, int advice) {
-  return take_advice(start, size, advice) ? 0 : call_original<int>(kMadvise, start, size, advice);
-}
-
-int on_posix_madvise(void* start, std::size_t size, int advice) {
-  // glibc ignores this advice, whose number tells madvise to discard the contents.
-  if (advice != POSIX_MADV_DONTNEED && take_advice(start, size, advice)) return 0;
-  return call_original<int>(kPosixMadvise, start, size, advice);
+template <Function function>
+int on_advice(void* start, std::size_t size, int advice) {
+  if (heap->take_advice(start, size, advice)) return 0;
+  return call_original<int>(function, start, size, advice);
 }
 
 template <Function function, class Result, class... Rest>
 Result on_change(void* start, std::size_t size, Rest... rest) {
-  note_change(start, size);
+  heap->note_change(start, size);
   return call_original<Result>(function, start, size, rest...);
 }
 
 template <Function function>
 void* on_mmap(void* start, std::size_t size, int protection, int flags, int file, off_t offset) {
-  if ((flags & MAP_FIXED) != 0) note_change(start, size);
+  if ((flags & MAP_FIXED) != 0) heap->note_change(start, size);
   return call_original<void*>(function, start, size, protection, flags, file, offset);
 }
 
@@ -132,27 +130,30 @@ void connect_replacements(const HeapHooks& hooks, const Definitions& definitions
 Address replacement_for(Function function) {
   // clang-format off
   switch (function) {
-    case kMalloc:           return code(&on_malloc<c_family>);
-    case kCalloc:           return code(&on_calloc<c_family>);
-    case kPosixMemalign:    return code(&on_posix_memalign);
-    case kFree:             return code(&on_free<c_family>);
-    case kRealloc:          return code(&on_realloc);
-    case kMallocUsableSize: return code(&on_malloc_usable_size);
-    case kMallocTrim:       return code(&on_malloc_trim);
-    case kPythonMalloc:     return code(&on_malloc<python_family>);
-    case kPythonCalloc:     return code(&on_calloc<python_family>);
-    case kPythonRealloc:    return code(&on_python_realloc);
-    case kPythonFree:       return code(&on_free<python_family>);
-    case kMadvise:          return code(&on_madvise);
-    case kPosixMadvise:     return code(&on_posix_madvise);
-    case kMprotect:         return code(&on_change<kMprotect, int, int>);
-    case kPkeyMprotect:     return code(&on_change<kPkeyMprotect, int, int, int>);
-    case kMlock:            return code(&on_change<kMlock, int>);
-    case kMlock2:           return code(&on_change<kMlock2, int, unsigned>);
-    case kMbind:            return code(&on_change<kMbind, long, int, void*, long, unsigned>);
-    case kMmap:             return code(&on_mmap<kMmap>);
-    case kMmap64:           return code(&on_mmap<kMmap64>);
-    case kDlsym:            return code(&trimtab_dlsym_trampoline);
+    case kMalloc:             return code(&on_malloc<c_family>);
+    case kCalloc:             return code(&on_calloc<c_family>);
+    case kPosixMemalign:      return code(&on_posix_memalign);
+    case kFree:               return code(&on_free<c_family>);
+    case kRealloc:            return code(&on_realloc);
+    case kMallocUsableSize:   return code(&on_malloc_usable_size);
+    case kMallocTrim:         return code(&on_malloc_trim);
+    case kAlignedNew:         return code(&on_aligned_new);
+    case kAlignedDelete:      return code(&on_delete<kAlignedDelete, size_t>);
+    case kSizedAlignedDelete: return code(&on_delete<kSizedAlignedDelete, size_t, size_t>);
+    case kPythonMalloc:       return code(&on_malloc<python_family>);
+    case kPythonCalloc:       return code(&on_calloc<python_family>);
+    case kPythonRealloc:      return code(&on_python_realloc);
+    case kPythonFree:         return code(&on_free<python_family>);
+    case kMadvise:            return code(&on_advice<kMadvise>);
+    case kPosixMadvise:       return code(&on_advice<kPosixMadvise>);
+    case kMprotect:           return code(&on_change<kMprotect, int, int>);
+    case kPkeyMprotect:       return code(&on_change<kPkeyMprotect, int, int, int>);
+    case kMlock:              return code(&on_change<kMlock, int>);
+    case kMlock2:             return code(&on_change<kMlock2, int, unsigned>);
+    case kMbind:              return code(&on_change<kMbind, long, int, void*, long, unsigned>);
+    case kMmap:               return code(&on_mmap<kMmap>);
+    case kMmap64:             return code(&on_mmap<kMmap64>);
+    case kDlsym:              return code(&trimtab_dlsym_trampoline);
   }
   // clang-format on
   __builtin_unreachable();

@@ -21,7 +21,7 @@ struct ServedLibrary {
   Address end = 0;
   /// The freeing side's slots that the loader may bind late. If a thread was making the first
   /// call through one as it was patched, the loader writes the original back.
-  std::array<LazySlot, 3> lazy_slots{};
+  std::array<LazySlot, 5> lazy_slots{};
   /// Its thread-local variables, if they may hold a copy of `&free` from before the patch.
   std::size_t tls_module = 0;
   std::size_t tls_size = 0;

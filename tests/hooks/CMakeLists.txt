@@ -1,0 +1,53 @@
+set(library_dir ${PROJECT_BINARY_DIR}/lib/hooks)
+add_custom_target(trimtab_hooks_programs)
+add_dependencies(trimtab_tests trimtab_hooks_programs)
+
+# Builds lib/hooks/<variant>/<file>. The file's name decides whether `enable` takes it for listed.
+function(add_test_library variant file)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "SOURCE" "COMPILE;LINK")
+  if(NOT arg_SOURCE)
+    set(arg_SOURCE tensor_library.c)
+  endif()
+  set(target hooks_library_${variant})
+  add_library(${target} SHARED programs/${arg_SOURCE})
+  set_target_properties(${target} PROPERTIES
+    PREFIX "" SUFFIX "" OUTPUT_NAME ${file} C_VISIBILITY_PRESET default
+    LIBRARY_OUTPUT_DIRECTORY ${library_dir}/${variant})
+  target_compile_options(${target} PRIVATE -fno-builtin -fplt ${arg_COMPILE})
+  target_link_options(${target} PRIVATE LINKER:-z,relro,-z,lazy ${arg_LINK})
+  add_dependencies(trimtab_hooks_programs ${target})
+endfunction()
+
+add_test_library(lazy libc10.so)
+add_test_library(read_only libc10.so COMPILE -DTAKES_ADDRESS LINK LINKER:-z,now)
+add_test_library(no_plt libc10.so COMPILE -DTAKES_ADDRESS -fno-plt)
+add_test_library(old_hash libc10.so LINK LINKER:--hash-style=sysv)
+add_test_library(own_allocator libc10.so COMPILE -DOWN_ALLOCATOR)
+add_test_library(hidden_allocator libc10.so COMPILE -DHIDDEN_ALLOCATOR)
+add_test_library(unlisted libunlisted.so)
+add_test_library(unlisted_address libunlisted.so COMPILE -DTAKES_ADDRESS)
+add_test_library(raw_array _multiarray_umath.so SOURCE raw_array_library.c)
+add_test_library(mapping libmapping.so SOURCE mapping_library.c)
+add_test_library(private libhooks_private.so)
+add_test_library(plugin_loader libplugin_loader.so SOURCE plugin_loader.c
+  LINK LINKER:--enable-new-dtags,--no-as-needed)
+target_link_libraries(hooks_library_plugin_loader PRIVATE hooks_library_unlisted ${CMAKE_DL_LIBS})
+set_target_properties(hooks_library_plugin_loader PROPERTIES BUILD_RPATH "$ORIGIN/../private")
+
+foreach(program host crowd)
+  add_executable(hooks_${program} programs/${program}.c)
+  target_link_libraries(hooks_${program} PRIVATE trimtab_core Threads::Threads ${CMAKE_DL_LIBS})
+  add_dependencies(trimtab_hooks_programs hooks_${program})
+endforeach()
+set_target_properties(hooks_host PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+target_compile_options(hooks_host PRIVATE -fno-pie -fplt)
+target_link_options(hooks_host PRIVATE -no-pie)
+
+trimtab_add_test(hooks_elf_test SOURCES elf_test.cpp USES trimtab_os)
+trimtab_add_test(hooks_patch_test SOURCES patch_test.cpp USES trimtab_hooks)
+foreach(test hooks_elf_test hooks_patch_test)
+  target_compile_definitions(${test} PRIVATE TEST_LIBRARY_DIR="${library_dir}")
+  add_dependencies(${test} trimtab_hooks_programs)
+endforeach()
+
+trimtab_add_fuzzer(elf_object_fuzzer SOURCES elf_object_fuzzer.cpp USES trimtab_os)

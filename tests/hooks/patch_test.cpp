@@ -1,0 +1,95 @@
+// Faults that no outside program can bring about at will.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <array>
+#include <cerrno>
+#include <utility>
+
+#include "hooks/enable.hpp"
+#include "hooks/heap_hooks.hpp"
+#include "hooks/test_library.hpp"
+#include "os/elf_slot.hpp"
+#include "os/system.hpp"
+
+namespace trimtab::hooks {
+namespace {
+
+using test::TestLibrary;
+using Kind = os::ImportSlot::Kind;
+
+bool in_heap(const void* block) { return heap_hooks()->addresses->contains(block); }
+
+std::string description() {
+  std::array<char, 1024> buffer{};
+  os::Text json(buffer.data(), buffer.size());
+  describe_libraries(json, /*preloaded=*/false);
+  return buffer.data();
+}
+
+// Each run starts from a library of its own, in which one more call to mprotect succeeds.
+TEST(Patch, ServesALibraryOnlyIfEveryFreeingSlotWasChanged) {
+  patch_libraries();
+  static const auto real_mprotect = os::calls().mprotect;
+  static int calls_until_failure = 0;
+  int refusals = 0;
+  for (int failing = 0; calls_until_failure <= 0; ++failing) {
+    const TestLibrary library("read_only");
+    calls_until_failure = failing + 1;
+    os::calls().mprotect = [](void* address, std::size_t size, int protection) {
+      return --calls_until_failure == 0 ? -1 : real_mprotect(address, size, protection);
+    };
+    patch_libraries();
+    os::calls().mprotect = real_mprotect;
+
+    const bool covered = description() == R"({"pytorch": "covered"})";
+    if (!covered) {
+      EXPECT_THAT(description(), testing::HasSubstr("could not be changed"));
+      ++refusals;
+    }
+    for (const char* way : {"free_by_call", "free_by_address", "free_by_variable"}) {
+      void* block = library.call("make_tensor");
+      EXPECT_EQ(in_heap(block), covered) << "when call " << failing << " fails";
+      library.call(way, library.call("grow", block));
+    }
+  }
+  EXPECT_GE(refusals, 2);
+}
+
+TEST(Patch, MendsASlotThatTheLoaderBindsAfterItWasPatched) {
+  const Address original = address_of(dlsym(RTLD_DEFAULT, "free"));
+  const TestLibrary library("lazy");
+  patch_libraries();
+  const Address place = library.slot("free", Kind::kCall);
+  const Address patched = os::read_pointer(place);
+  ASSERT_NE(patched, original);
+
+  ASSERT_TRUE(os::exchange_pointer(place, patched, original));
+  void* block = library.call("make_tensor");
+  EXPECT_TRUE(in_heap(block));
+  ASSERT_EQ(os::read_pointer(place), patched);
+  library.call("free_by_call", block);
+}
+
+TEST(Patch, GivesNoBlockToCodeThatBorrowsAPatchedAddress) {
+  const TestLibrary library("no_plt");
+  patch_libraries();
+  const auto borrowed = reinterpret_cast<int (*)(void**, std::size_t, std::size_t)>(
+      os::read_pointer(library.slot("posix_memalign", Kind::kAddress)));
+  void* block = nullptr;
+  ASSERT_EQ(borrowed(&block, 64, kMiB), 0);
+  EXPECT_FALSE(in_heap(block));
+  std::free(block);
+}
+
+TEST(Patch, LeavesTheTableReadOnlyAndErrnoAlone) {
+  const TestLibrary library("read_only");
+  errno = EDOM;
+  patch_libraries();
+  EXPECT_EQ(errno, EDOM);
+  EXPECT_EQ(description(), R"({"pytorch": "covered"})");
+  EXPECT_EQ(test::protection_at(library.slot("posix_memalign", Kind::kCall)), "r--p");
+}
+
+}  // namespace
+}  // namespace trimtab::hooks
