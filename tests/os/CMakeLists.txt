@@ -1,0 +1,9 @@
+trimtab_add_test(os_test
+  SOURCES
+    headroom_test.cpp
+    line_reader_test.cpp
+    machine_test.cpp
+    text_test.cpp
+  USES trimtab_os)
+
+trimtab_add_fuzzer(machine_fuzzer SOURCES machine_fuzzer.cpp USES trimtab_os)
