@@ -47,7 +47,7 @@ OutputFiles::OutputFiles(const std::vector<std::string>& names) {
       const fs::path path = resolve(name);
       const auto same = [&path](const File& file) { return file.path == path; };
       if (std::any_of(files_.begin(), files_.end(), same)) continue;
-      files_.push_back({name, path, fs::is_symlink(name) ? fs::read_symlink(name) : "", ""});
+      files_.push_back({name, path, fs::is_symlink(name) ? fs::read_symlink(name) : "", "", {}});
     } catch (const fs::filesystem_error& error) {
       throw wrong_use("--output: cannot use '" + name + "': " + error.code().message());
     }
@@ -56,14 +56,26 @@ OutputFiles::OutputFiles(const std::vector<std::string>& names) {
 
 OutputFiles::~OutputFiles() {
   for (const File& file : files_) {
+    try {
+      if (!file.original.empty()) put_back(file);
+    } catch (const fs::filesystem_error& error) {
+      say("cannot put '" + file.original + "' back as '" + file.name +
+          "': " + error.code().message());
+    }
     if (!restore_link(file.name, file.link)) {
       say(errno_error("cannot make '" + file.name + "' a link again").what());
     }
-    if (file.original.empty() || std::rename(file.original.c_str(), file.path.c_str()) == 0) {
-      continue;
-    }
-    say(errno_error("cannot put '" + file.original + "' back as '" + file.name + "'").what());
   }
+}
+
+void OutputFiles::put_back(const File& file) {
+  if (file.held && !fs::exists(file.original)) {
+    const fs::path deleted = "/proc/self/fd/" + std::to_string(file.held.get());
+    fs::create_directories(file.path.parent_path());
+    fs::copy_file(deleted, file.original);
+    fs::last_write_time(file.original, fs::last_write_time(deleted));
+  }
+  fs::rename(file.original, file.path);
 }
 
 void OutputFiles::set_originals_aside() {
@@ -81,6 +93,7 @@ void OutputFiles::set_originals_aside() {
       throw wrong_use(cannot + ": " + std::strerror(error));
     }
     file.original = original;
+    file.held = Descriptor(open(original.c_str(), O_RDONLY | O_CLOEXEC));
     say("'" + file.name + "' waits as '" + original + "' until the runs are over");
   }
 }

@@ -36,7 +36,10 @@ class OutputFiles {
     std::filesystem::path path;  ///< With links resolved, so that they stay as they are.
     std::filesystem::path link;  ///< What `name` points to, if it is a link.
     std::string original;        ///< Where the user's file waits. Empty if there was none.
+    Descriptor held;             ///< Keeps its bytes, should the command clear out the directory.
   };
+
+  static void put_back(const File& file);
 
   std::vector<File> files_;
 };
