@@ -1,0 +1,51 @@
+import shlex
+
+import pytest
+from installations import assert_command_works, assert_example_output, run
+
+
+@pytest.fixture(scope="module")
+def prefix(build_dir, tmp_path_factory):
+    """An installation that has been moved since."""
+    root = tmp_path_factory.mktemp("cmake")
+    run("cmake", "--install", build_dir, "--prefix", root / "first")
+    return (root / "first").rename(root / "moved")
+
+
+def test_the_command_works(prefix):
+    assert_command_works(prefix / "bin/trimtab", prefix)
+
+
+def test_no_text_file_names_the_checkout_or_the_build(prefix, source_dir, build_dir):
+    files = [*prefix.rglob("*.cmake"), *prefix.rglob("*.pc")]
+    assert len(files) >= 3
+    for file in files:
+        assert str(source_dir) not in file.read_text()
+        assert str(build_dir) not in file.read_text()
+
+
+@pytest.mark.parametrize("language", ["c", "cpp"])
+def test_find_package_builds_the_example(prefix, source_dir, tmp_path, language):
+    example = source_dir / "examples" / language
+    run("cmake", "-GNinja", "-S", example, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", tmp_path)
+    assert_example_output(run(tmp_path / "heap"))
+
+
+@pytest.mark.parametrize(
+    ("compiler", "example"), [("cc -std=c99", "c/heap.c"), ("c++ -std=c++17", "cpp/heap.cpp")]
+)
+def test_pkg_config_builds_the_example(prefix, source_dir, tmp_path, compiler, example):
+    (pc_file,) = prefix.rglob("trimtab.pc")
+    flags = run("pkg-config", "--cflags", "--libs", "trimtab", PKG_CONFIG_PATH=pc_file.parent)
+    source = source_dir / "examples" / example
+    run(*compiler.split(), source, "-o", tmp_path / "heap", *shlex.split(flags))
+    assert_example_output(run(tmp_path / "heap", LD_LIBRARY_PATH=pc_file.parent.parent))
+
+
+def test_a_plain_build_needs_no_python_and_no_test_library(source_dir, tmp_path):
+    hidden = ("Python", "Python3", "GTest", "benchmark")
+    options = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in hidden]
+    output = run("cmake", "-GNinja", "-S", source_dir, "-B", tmp_path, *options)
+    assert "googletest" not in output
+    assert "bin/trimtab:" in run("ninja", "-C", tmp_path, "-t", "targets", "all")
