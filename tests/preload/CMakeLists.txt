@@ -11,7 +11,7 @@ add_compile_options(-fno-builtin $<$<COMPILE_LANGUAGE:CXX>:-fsized-deallocation>
   $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-use-after-free>
   $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-sized-deallocation>)
 
-add_executable(preload_scenarios
+add_library(preload_scenario_objects OBJECT
   scenarios/bad_frees.cpp
   scenarios/blocks.cpp
   scenarios/changed_mappings.cpp
@@ -25,15 +25,26 @@ add_executable(preload_scenarios
   scenarios/pages.cpp
   scenarios/scenario.cpp
   scenarios/threads.cpp)
+add_executable(preload_scenarios $<TARGET_OBJECTS:preload_scenario_objects>)
 
 add_executable(preload_own_malloc programs/own_malloc.cpp)
-add_executable(preload_own_new programs/own_new.cpp)
+add_executable(preload_own_new programs/every_new.cpp programs/own_new.cpp)
+add_library(preload_new_library SHARED programs/own_new.cpp)
+add_executable(preload_linked_new programs/every_new.cpp)
+target_link_libraries(preload_linked_new PRIVATE preload_new_library)
 add_executable(preload_plugin_host programs/plugin_host.c)
 add_library(preload_plugin MODULE programs/plugin.cpp)
 add_library(preload_watcher MODULE programs/watcher.cpp)
 add_custom_target(preload_programs DEPENDS
-  preload_scenarios preload_own_malloc preload_own_new preload_plugin_host preload_plugin
-  preload_watcher)
+  preload_scenarios preload_own_malloc preload_own_new preload_linked_new preload_plugin_host
+  preload_plugin preload_watcher)
+
+find_library(TRIMTAB_JEMALLOC NAMES jemalloc libjemalloc.so.2)
+if(TRIMTAB_JEMALLOC)
+  add_executable(preload_linked_jemalloc $<TARGET_OBJECTS:preload_scenario_objects>)
+  target_link_libraries(preload_linked_jemalloc PRIVATE ${TRIMTAB_JEMALLOC})
+  add_dependencies(preload_programs preload_linked_jemalloc)
+endif()
 
 # AddressSanitizer's runtime is a shared library by default with GCC, and linked in with Clang.
 include(CheckLinkerFlag)

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
-SMALL, LARGE = 1024, 256 * KIB
+# mimalloc 2.0 misaligns blocks of 1 KiB and less, with or without Trimtab.
+SMALL, LARGE = 2 * KIB, 256 * KIB
 HUGE_PAGE = 2 * MIB
 PROGRAMS = Path(__file__).parent / "programs"
 SKIPPED = 77

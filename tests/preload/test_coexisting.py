@@ -4,7 +4,7 @@ import shutil
 import signal
 
 import pytest
-from preload_harness import LARGE, MIB, execute
+from preload_harness import LARGE, MIB, SMALL, execute
 
 ONE_BLOCK = ("take_and_give", "malloc", 4 * MIB)
 
@@ -26,6 +26,17 @@ def test_a_program_with_its_own_allocator_is_left_alone(launcher, build_dir):
     result = launcher.run(program)
     assert result.facts == launcher.plain(program).facts == {"large_blocks": 5}
     assert_left_alone(result)
+
+
+def test_a_program_linked_to_a_shared_allocator_is_left_alone(launcher, build_dir):
+    program = build_dir / "bin/preload_linked_jemalloc"
+    if not program.exists():
+        pytest.skip("jemalloc is not installed")
+    for form in ("malloc", "sdallocx", "new-sized"):
+        for size in (SMALL, LARGE):
+            result = launcher.run(program, "take_and_give", form, size)
+            assert result.facts == launcher.plain(program, "take_and_give", form, size).facts
+            assert_left_alone(result)
 
 
 @pytest.fixture(params=["shared", "static"])

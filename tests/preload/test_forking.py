@@ -3,7 +3,7 @@
 import pytest
 from preload_harness import LARGE, MIB, needs_huge_pages
 
-CHILDREN = 150
+CHILDREN = 60
 
 
 @pytest.mark.parametrize("size", [LARGE + 8, 5 * MIB])

@@ -106,6 +106,15 @@ def test_a_replaced_operator_new_gets_every_form(launcher, build_dir):
     assert result.allocations == 12
 
 
+def test_a_library_that_replaces_operator_new_gets_back_just_what_it_gave(launcher, build_dir):
+    program = build_dir / "bin/preload_linked_new"
+    assert launcher.plain(program).facts == {"news": 24, "deletes": 24}
+    result = launcher.run(program)
+    # Such a library is an allocator like tcmalloc, so the large blocks may pass it by.
+    assert result["news"] == result["deletes"] >= 12
+    assert result.allocations == 12
+
+
 def test_new_works_in_a_library_that_a_c_program_loads_locally(launcher, build_dir):
     command = (build_dir / "bin/preload_plugin_host", build_dir / "lib/libpreload_plugin.so")
     result = launcher.run(*command)

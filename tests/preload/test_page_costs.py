@@ -51,8 +51,9 @@ def test_dense_use_gets_huge_pages(scenarios, size):
     assert result.stats["huge_pages"]
 
 
-def test_a_warm_loop_takes_no_faults_and_holds_little_over_its_peak(scenarios):
-    result = scenarios.run("warm_loop")
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_warm_loop_takes_no_faults_and_holds_little_over_its_peak(scenarios, seed):
+    result = scenarios.run("warm_loop", seed)
     memory = result.stats["memory"]
     # It writes 180,000 small pages' worth. The few that are allowed are for stacks and bookkeeping.
     assert result["faults"] < 32
@@ -61,5 +62,6 @@ def test_a_warm_loop_takes_no_faults_and_holds_little_over_its_peak(scenarios):
 
 def test_idle_pages_move_to_a_block_that_fits_no_hole(scenarios):
     result = scenarios.run("larger_blocks_after_fragmentation")
-    assert result["moved"] >= 64 * MIB - FEW_PAGES
-    assert result["growth"] <= FEW_PAGES
+    # Each of the four holes shares its ends with live blocks, and those pages cannot move.
+    assert result["moved"] >= 64 * MIB - 4 * HUGE_PAGE
+    assert result["growth"] <= 4 * HUGE_PAGE + FEW_PAGES

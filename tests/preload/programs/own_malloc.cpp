@@ -25,7 +25,6 @@ std::size_t& size_of(void* block) {
 }  // namespace
 
 #pragma GCC visibility push(default)
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" {
 
 void* malloc(std::size_t size) noexcept {
@@ -52,7 +51,6 @@ void* realloc(void* block, std::size_t size) noexcept {
   return resized;
 }
 }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 #pragma GCC visibility pop
 
 // Past the first line, each block comes through a function that this program does not define.

@@ -46,7 +46,6 @@ Function* next(const char* name) {
 }  // namespace
 
 #pragma GCC visibility push(default)
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,cert-dcl50-cpp)
 extern "C" {
 
 void watcher_start() {
@@ -81,5 +80,4 @@ void* mremap(void* start, std::size_t size, std::size_t new_size, int flags, ...
   return next<decltype(mremap)>("mremap")(start, size, new_size, flags, target);
 }
 }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name,cert-dcl50-cpp)
 #pragma GCC visibility pop

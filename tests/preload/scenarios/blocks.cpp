@@ -128,8 +128,9 @@ void churn(std::uint64_t seed, int steps) {
     const std::size_t size = any_size(random);
     if (slot.block != nullptr && random() % 2 == 0) {
       const std::size_t kept = std::min(size, slot.size);
-      slot.block = realloc(slot.block, size);
-      CHECK(slot.block != nullptr && holds(slot.block, kept, slot.seed));
+      void* resized = realloc(slot.block, size);
+      CHECK(resized != nullptr && holds(resized, kept, slot.seed));
+      slot.block = resized;
     } else {
       CHECK(slot.block == nullptr || holds(slot.block, slot.size, slot.seed));
       free(slot.block);

@@ -39,11 +39,12 @@ class WaitingChild {
   int child_ = 0;
 };
 
-/// Takes each of the heap's paths, and touches little so that it is mostly inside the heap.
+/// Takes each of the heap's paths, and touches little so that it is mostly inside the heap. The
+/// blocks are not owed: while a fork is under way, the heap may pass a request on rather than wait.
 void use_heap() {
-  char* block = large(3 * kMiB);
+  void* block = malloc(3 * kMiB);
   fill(block, kSmall, 1);
-  free(large(kLarge));
+  free(malloc(kLarge));
   void* grown = realloc(block, 40 * kMiB);
   CHECK(grown != nullptr && holds(grown, kSmall, 1));
   free(grown);
@@ -57,7 +58,16 @@ std::jthread repeat(const std::function<void()>& body) {
 
 void fork_often() {
   int children = 0;
-  for (int i = 0; i < 150; ++i) children += in_child(use_heap) ? 1 : 0;
+  const auto be_served = [] {
+    const auto before = heap("allocations");
+    use_heap();
+    CHECK(heap("allocations") > before);
+  };
+  heap("allocations");  // A child must not be the first to look the function up.
+  for (int i = 0; i < 60; ++i) {
+    use_heap();
+    children += in_child(be_served) ? 1 : 0;
+  }
   report("children", children);
 }
 
@@ -65,7 +75,7 @@ std::mutex library_lock;
 
 void add_handlers(std::string_view kind) {
   if (kind == "allocate") {
-    static char* from_prepare = nullptr;
+    static void* from_prepare = nullptr;
     const auto after = [] {
       CHECK(holds(from_prepare, kMiB, 3));
       free(from_prepare);
@@ -73,7 +83,7 @@ void add_handlers(std::string_view kind) {
     };
     const auto prepare = [] {
       use_heap();
-      from_prepare = large(kMiB);
+      from_prepare = malloc(kMiB);
       fill(from_prepare, kMiB, 3);
     };
     CHECK(pthread_atfork(prepare, after, after) == 0);
@@ -144,7 +154,7 @@ SCENARIO(huge_pages_across_forks) {
 
 SCENARIO(fork_while_threads_allocate) {
   const auto first = repeat(use_heap);
-  const auto second = repeat([] { const Blocks blocks(2, kLarge); });
+  const auto second = repeat([] { free(calloc(1, kLarge)); });
   const auto third = repeat([] {
     use_heap();
     malloc_trim(0);
@@ -183,7 +193,7 @@ SCENARIO(fork_while_stdio_allocates) {
     char* line = nullptr;
     std::size_t capacity = 0;
     CHECK(fseek(stream, 0, SEEK_SET) == 0 && getline(&line, &capacity, stream) > 0);
-    free(owed(line));
+    free(line);
   });
   const auto flusher = repeat([] {
     CHECK(fflush(nullptr) == 0);

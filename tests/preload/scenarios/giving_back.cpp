@@ -121,6 +121,8 @@ SCENARIO(others_fill_the_cgroup) {
   fill(mapped(half / 2), half / 2, 2);
 }
 
+// Only about half of each hole is a whole page that can move. Unless the rest goes back first, the
+// kernel kills the process.
 SCENARIO(heap_grows_in_a_full_cgroup) {
   Blocks holes(number(0) * 3 / 4 / (4 * kMiB), 4 * kMiB);
   holes.free_every_other();

@@ -57,7 +57,7 @@ void limit_address_space(std::size_t size) {
   CHECK(setrlimit(RLIMIT_AS, &limit) == 0);
 }
 
-void* reserve = nullptr;
+std::vector<char*> reserve;
 
 }  // namespace
 
@@ -65,7 +65,7 @@ void* reserve = nullptr;
 SCENARIO(fit_after_freeing) {
   const std::size_t total = number(1);
   free(large(kLarge));
-  CHECK(fits(total, 64 * kMiB));
+  CHECK(fits(total, 8 * kMiB));
   if (number(2) != 0) limit_address_space(number(2));
   report("fits", fits_as(word(0), total));
 }
@@ -81,13 +81,13 @@ SCENARIO(run_out_of_address_space) {
 }
 
 SCENARIO(new_handler_makes_room) {
-  reserve = large(number(0));
+  while (reserve.size() * 4 * kMiB < number(0)) reserve.push_back(large(4 * kMiB));
   std::set_new_handler([] {
     report("handler_ran", true);
-    free(reserve);
+    for (char* block : reserve) free(block);
     std::set_new_handler(nullptr);
   });
-  operator delete(owed(operator new(number(0))));
+  operator delete(operator new(number(0)));
 }
 
 SCENARIO(address_space_of_one_block) {

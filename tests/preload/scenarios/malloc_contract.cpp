@@ -146,8 +146,9 @@ SCENARIO(realloc_up_and_down) {
   void* block = malloc(size);
   fill(block, size, size);
   const auto resize = [&](size_t next) {
-    block = realloc(block, next);
-    CHECK(block != nullptr && holds(block, std::min(size, next), size));
+    void* resized = realloc(block, next);
+    CHECK(resized != nullptr && holds(resized, std::min(size, next), size));
+    block = resized;
     CHECK(aligned(block, alignof(std::max_align_t)) && malloc_usable_size(block) >= next);
     size = next;
     fill(block, size, size);

@@ -9,9 +9,9 @@
 namespace scenario {
 namespace {
 
-/// The same tensor-like lifetimes and sizes on every call.
-void training_step() {
-  std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+/// The same tensor-like lifetimes and sizes for the same seed.
+void training_step(std::uint64_t seed) {
+  std::mt19937_64 random(seed);
   std::vector<char*> live(8);
   for (int i = 0; i < 24; ++i) {
     char*& block = live[random() % live.size()];
@@ -104,20 +104,25 @@ SCENARIO(sparse_use) {
 
 SCENARIO(dense_use) {
   const std::size_t size = number(0);
-  for (int round = 0; round < 3; ++round) const Blocks warm_up(128 * kMiB / size, size);
-  const Blocks blocks(128 * kMiB / size, size);
-  report("huge", on_huge_pages());
+  std::int64_t huge = 0;
+  const auto mostly_huge = [&] {
+    const Blocks blocks(128 * kMiB / size, size);
+    huge = on_huge_pages();
+    return huge >= std::int64_t{96 * kMiB};
+  };
+  eventually(mostly_huge, 10);
+  report("huge", huge);
 }
 
 SCENARIO(warm_loop) {
-  for (int step = 0; step < 3; ++step) training_step();
+  for (int step = 0; step < 3; ++step) training_step(number(0));
   const auto before = faults();
-  for (int step = 0; step < 5; ++step) training_step();
+  for (int step = 0; step < 5; ++step) training_step(number(0));
   report("faults", faults() - before);
 }
 
 SCENARIO(larger_blocks_after_fragmentation) {
-  Blocks small(32, 4 * kMiB);
+  Blocks small(8, 16 * kMiB);
   small.free_every_other();
   const auto before = resident();
   const Blocks larger(2, 32 * kMiB);

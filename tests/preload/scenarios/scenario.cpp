@@ -8,7 +8,6 @@
 #include <atomic>
 #include <cerrno>
 #include <chrono>
-#include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
@@ -55,7 +54,8 @@ std::size_t number(int index) { return std::stoull(std::string(word(index))); }
 
 // Unbuffered, so that a fork repeats nothing and a crash loses nothing.
 void report_number(std::string_view fact, std::int64_t value) {
-  dprintf(STDOUT_FILENO, "%.*s %" PRId64 "\n", static_cast<int>(fact.size()), fact.data(), value);
+  const std::string line = std::string(fact) + ' ' + std::to_string(value) + '\n';
+  CHECK(write(STDOUT_FILENO, line.data(), line.size()) > 0);
 }
 
 std::int64_t heap(std::string_view counter) {
