@@ -111,7 +111,7 @@ void replace_blocks(benchmark::State& state, Sizes sizes, std::size_t live, std:
     block = allocator.allocate(schedule[turn++ % kScheduleLength]);
   };
   constexpr std::size_t kWarmUpPairs = 1000;
-  while (turn < kWarmUpPairs) replace_one();
+  for (std::size_t pair = 0; pair < kWarmUpPairs; ++pair) replace_one();
   time_pairs(state, replace_one);
   for (void* block : blocks) allocator.deallocate(block);
 }
@@ -119,7 +119,6 @@ void replace_blocks(benchmark::State& state, Sizes sizes, std::size_t live, std:
 template <class Allocator, class Function, class... Arguments>
 auto* add(const std::string& name, Function function, Arguments... arguments) {
   const auto full_name = std::string(Allocator::kName) + "/" + name;
-  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library's registry owns it.
   return benchmark::RegisterBenchmark(full_name.c_str(), function, arguments...)->UseRealTime();
 }
 
