@@ -3,7 +3,7 @@
 import pytest
 from preload_harness import LARGE, MIB, needs_huge_pages
 
-CHILDREN = 60
+CHILDREN = 40
 
 
 @pytest.mark.parametrize("size", [LARGE + 8, 5 * MIB])

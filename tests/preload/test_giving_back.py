@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from preload_harness import HUGE_PAGE, MIB, PROGRAMS, execute
+from preload_harness import HUGE_PAGE, LARGE, MIB, PROGRAMS, execute
 
 CGROUP_LIMIT = 256 * MIB
 
@@ -76,6 +76,11 @@ def test_housekeeping_starts_only_once_much_is_cached(scenarios):
     assert result["little_cached"] == result["much_live"] == 1
     assert result["much_cached"] == 2
     assert result["named"]
+
+
+@pytest.mark.parametrize(("count", "size"), [(1, 40 * MIB), (4, 10 * MIB), (160, LARGE)])
+def test_housekeeping_starts_however_the_cached_memory_is_divided(scenarios, count, size):
+    assert scenarios.run("few_blocks_freed", count, size)["started"]
 
 
 def test_housekeeping_takes_no_signals(scenarios):

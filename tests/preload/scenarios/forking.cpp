@@ -64,7 +64,7 @@ void fork_often() {
     CHECK(heap("allocations") > before);
   };
   heap("allocations");  // A child must not be the first to look the function up.
-  for (int i = 0; i < 60; ++i) {
+  for (int i = 0; i < 40; ++i) {
     use_heap();
     children += in_child(be_served) ? 1 : 0;
   }

@@ -38,6 +38,14 @@ SCENARIO(idle) {
   report("started_again", housekeeper_starts());
 }
 
+// Arguments: how many blocks to free, and their size. Per-thread caches must not hide them.
+SCENARIO(few_blocks_freed) {
+  {
+    const Blocks blocks(number(0), number(1));
+  }
+  report("started", housekeeper_starts());
+}
+
 SCENARIO(idle_beside_a_busy_loop) {
   use_densely(kMuch);
   report("returned", eventually([] {
