@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cerrno>
 #include <cstddef>
 #include <cstring>
@@ -39,13 +38,14 @@ struct MallocFamily {
   template <class AskNext>
   void* route(std::size_t size, std::size_t alignment, bool zeroed, const void* caller,
               AskNext ask_next) const {
-    if (size >= heap.threshold && std::has_single_bit(alignment)) [[unlikely]] {
+    if (size >= heap.threshold && is_power_of_two(alignment)) [[unlikely]] {
       if (void* block = heap.allocate(size, alignment, zeroed, caller)) return block;
     }
     void* block = ask_next();
-    // What the heap has cached may be all that stands in the way.
-    if (block == nullptr && size != 0 && heap.release() != 0) [[unlikely]]
+    if (block == nullptr && size != 0) [[unlikely]] {
+      heap.release();  // What the heap has cached may be all that stands in the way.
       block = ask_next();
+    }
     return block;
   }
 
@@ -61,7 +61,7 @@ struct MallocFamily {
 
   int posix_memalign(void** result, std::size_t alignment, std::size_t size,
                      const void* caller) const {
-    if (alignment < sizeof(void*) || !std::has_single_bit(alignment) || size == 0) {
+    if (alignment < sizeof(void*) || !is_power_of_two(alignment) || size == 0) {
       return next.posix_memalign(result, alignment, size);
     }
     void* block = route(size, alignment, false, caller, [&] {
@@ -84,10 +84,11 @@ struct MallocFamily {
       return realloc_own(block, size, caller);
     if (block == nullptr) return malloc(size, caller);
     if (size >= heap.threshold && next_tells_sizes) [[unlikely]] {
-      // A block joins the heap as it crosses the threshold. One that is already large stays where
-      // it is, since its allocator may be able to grow it without a copy.
+      // A block joins the heap as it crosses the threshold, which its size class may have done
+      // before it. One that is already large stays where it is, since its allocator may be able to
+      // grow it without a copy.
       const std::size_t old_size = next.malloc_usable_size(block);
-      void* grown = old_size != 0 && old_size < heap.threshold
+      void* grown = old_size != 0 && old_size < 2 * heap.threshold
                         ? heap.allocate(size, kAlignment, false, caller)
                         : nullptr;
       if (grown != nullptr) {

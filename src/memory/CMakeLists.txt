@@ -16,5 +16,6 @@ trimtab_add_layer(memory
     run_table.cpp
     simulated_source.cpp
     slab_store.cpp
+    sparing_writes.cpp
     thread_caches.cpp
   USES trimtab_os)

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
 #include <new>
 
@@ -47,7 +46,7 @@ using MessageBuffer = std::array<char, 400>;
 
 [[gnu::noinline]] void* allocate_checked(HeapCore& heap, std::size_t size, std::size_t alignment,
                                          bool zeroed) {
-  if ((alignment & (alignment - 1)) != 0) return fail_for_alignment(alignment);
+  if (!is_power_of_two(alignment)) return fail_for_alignment(alignment);
   alignment = std::max(alignment, memory::kSmallestClass);
   void* block = heap.allocate({.size = size, .alignment = alignment, .zeroed = zeroed});
   return block != nullptr ? block : fail_for_memory(heap, size);

@@ -39,7 +39,7 @@ void* HeapCore::allocate_small(unsigned size_class) {
   ThreadCache* cache = caches_.find_or_create();
   if (cache != nullptr && cache->count(size_class) != 0) return cache->pop(size_class);
   if (!slabs_.has_stock(size_class)) {
-    Run* run = take_run(slab_size(size_class), kGranule, false);
+    Run* run = take_run(slab_size(size_class), {.alignment = kGranule});
     if (run == nullptr || !slabs_.add_slab(size_class, run)) return nullptr;
   }
   if (cache != nullptr) {
@@ -74,7 +74,7 @@ void* HeapCore::allocate_large(const Request& request) {
     const Visit visit(*this, /*wait_for_fork=*/!request.for_malloc);
     if (!visit) return nullptr;
     source_.tend();
-    run = take_run(span, std::max(request.alignment, quantum), request.zeroed);
+    run = take_run(span, request);
     if (run == nullptr) return nullptr;
     blocks_.set(run);
     run->epoch = epoch_.load(std::memory_order_relaxed);
@@ -98,16 +98,17 @@ std::size_t HeapCore::stagger(const Run& run, const Request& request) const {
   return round_down(slack * fraction >> 16, kCacheLine);
 }
 
-Run* HeapCore::take_run(std::size_t span, std::size_t alignment, bool zeroed) {
+Run* HeapCore::take_run(std::size_t span, const Request& request) {
+  const std::size_t alignment = std::max(request.alignment, source_.geometry().quantum);
   ThreadCache* cache = caches_.current();
   if (cache != nullptr) evict_parked(*cache);
-  Run* run = pages_.reuse(span, alignment, zeroed);
-  if (run == nullptr && evict_all_parked()) run = pages_.reuse(span, alignment, zeroed);
-  if (run == nullptr) run = pages_.assemble(span, alignment, zeroed);
-  if (run == nullptr) {
-    // Cached small blocks may pin pages. This is also the second try after a lost page.
-    if (cache != nullptr) drain(*cache);
-    run = pages_.assemble(span, alignment, zeroed);
+  Run* run = pages_.reuse(span, alignment, request.zeroed);
+  if (run == nullptr && evict_all_parked()) run = pages_.reuse(span, alignment, request.zeroed);
+  // The second try is for a page that was lost in the first, or that cached small blocks pinned.
+  for (int tries = 0; run == nullptr && tries < 2; ++tries) {
+    if (request.for_malloc && !pages_.should_grow()) break;
+    if (tries > 0 && cache != nullptr) drain(*cache);
+    run = pages_.assemble(span, alignment, request.zeroed);
   }
   return run;
 }

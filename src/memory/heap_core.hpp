@@ -85,7 +85,7 @@ class HeapCore {
   [[nodiscard]] std::size_t span_for(std::size_t size, bool for_malloc) const;
   void* allocate_small(unsigned size_class);
   void* allocate_large(const Request& request);
-  Run* take_run(std::size_t span, std::size_t alignment, bool zeroed);
+  Run* take_run(std::size_t span, const Request& request);
   [[nodiscard]] std::size_t stagger(const Run& run, const Request& request) const;
   void* resize_large(Run* run, std::size_t size, bool for_malloc);
   void deallocate_small(unsigned size_class, SmallBlock block);

@@ -9,8 +9,8 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstring>
 
+#include "memory/sparing_writes.hpp"
 #include "os/machine.hpp"
 #include "os/residency.hpp"
 #include "os/system.hpp"
@@ -86,7 +86,10 @@ void HostSource::update_spare_limit() {
 
 Range HostSource::reserve(std::size_t size) {
   void* const mapped = map_vacant(0, size + kHostPageSize, 0);
-  if (mapped == MAP_FAILED) return {};
+  if (mapped == MAP_FAILED) {
+    mappings_.doubt();
+    return {};
+  }
   const Range whole{address_of(mapped), size + kHostPageSize};
   const Range range{round_up(whole.start, kHostPageSize), size};
   if (range.start > whole.start) os::calls().munmap(mapped, range.start - whole.start);
@@ -128,7 +131,8 @@ PageSource::Moved HostSource::move(Range from, Address to) {
   // A page at a time. Neighbouring pages are often separate mappings, which only recent kernels
   // move in one call, and then without saying how far they got if they fail.
   Moved moved;
-  for (; moved.size < from.size && can_move_ && mappings_.spend(); moved.size += kHostPageSize) {
+  for (; moved.size < from.size && can_move_ && mappings_.spend_on_move();
+       moved.size += kHostPageSize) {
     const Address source = from.start + moved.size;
     const Address target = to + moved.size;
     if (os::calls().mremap(pointer_to(source), kHostPageSize,
@@ -165,20 +169,18 @@ bool HostSource::reset(Range range) {
 
 void HostSource::zero(Range range) {
   const os::KeptErrno kept;
-  // Writing is fastest where the pages are in memory. Elsewhere it would bring them in for nothing.
+  // Writing is fastest where the pages are in memory. Elsewhere even reading them would fault.
   const bool whole_quanta = (range.start | range.size) % geometry().quantum == 0;
   for (Address at = range.start; at < range.end();) {
     const Range part = overlap(range, {at, round_down(at, kHostPageSize) + kHostPageSize - at});
     if (!whole_quanta || os::resident_bytes(part) >= part.size / 4 * 3 || !drop_memory(part)) {
-      std::memset(pointer_to(part.start), 0, part.size);
+      zero_sparingly(part);
     }
     at = part.end();
   }
 }
 
-void HostSource::copy(Range from, Address to) {
-  std::memcpy(pointer_to(to), pointer_to(from.start), from.size);
-}
+void HostSource::copy(Range from, Address to) { copy_sparingly(from, to); }
 
 bool HostSource::discard(Range range) {
   if (!drop_memory(range)) return false;

@@ -32,6 +32,7 @@ class HostSource final : public PageSource {
   void tend() override { huge_pages_.tend(); }
   void forked(bool in_child) override { huge_pages_.forked(in_child); }
   void update_spare_limit() override;
+  bool is_crowded() override { return mappings_.is_nearly_gone(); }
 
   /// Follows the program's own MADV_HUGEPAGE, for the whole pages in a range.
   void grant_huge_pages(Range range) { huge_pages_.grant(range.inner(kHostPageSize)); }

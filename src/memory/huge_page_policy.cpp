@@ -62,20 +62,17 @@ void HugePagePolicy::add(Range range, std::size_t most_risk) {
   if (!granted) return advise(range, MADV_NOHUGEPAGE);
 
   Range probe{range.end(), 0};
-  if (open_probe_ == nullptr || shared_ + count > kSharedStake) {
+  if (open_probe_ == nullptr || open_probe_->stage != Stage::kProbe ||
+      open_probe_->stake + count > kSharedStake) {
     // In the middle, since even sparse buffers tend to be filled at their start.
     probe = {range.start + (count - 1) / 2 * kHostPageSize, kHostPageSize};
     advise(probe, MADV_NOHUGEPAGE);
     open_probe_ = &pages_[probe.start];
-    shared_ = 0;
     set_stage(*open_probe_, Stage::kProbe);
   }
-  shared_ += count;
-  if (open_probe_->stage == Stage::kProbe) {
-    const std::size_t stake = count - probe.size / kHostPageSize;
-    open_probe_->stake += static_cast<std::uint32_t>(stake);
-    risk_ += stake;
-  }
+  const std::size_t stake = count - probe.size / kHostPageSize;
+  open_probe_->stake += static_cast<std::uint32_t>(stake);
+  risk_ += stake;
   for (const Range part : {Range{range.start, probe.start - range.start},
                            Range{probe.end(), range.end() - probe.end()}}) {
     set_huge(part);

@@ -81,7 +81,6 @@ class HugePagePolicy {
   std::optional<bool> available_;
 
   // In pages.
-  std::size_t shared_ = 0;  // Granted since `open_probe_` was.
   std::size_t inherited_ = 0;
   std::size_t huge_ = 0;
   std::size_t risk_ = 0;

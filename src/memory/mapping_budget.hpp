@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include "os/machine.hpp"
@@ -7,37 +8,46 @@
 namespace trimtab::memory {
 
 /// Each moved page may stay a mapping of its own, and a process may have only so many. This keeps
-/// moves from using the last quarter of them, which the program and plain growth may need.
+/// moves from using the last quarter of them, and growth from using the very last.
 class MappingBudget {
  public:
-  [[nodiscard]] bool spend() {
-    if (calls_to_recount_ == 0) recount();
-    --calls_to_recount_;
-    return allowed_;
+  [[nodiscard]] bool spend_on_move() {
+    count_call();
+    return left_ > limit_ / 4 + kMappingsPerCall * kFewestCallsBetweenCounts;
+  }
+
+  /// It looks only once a move or a failure has given cause.
+  [[nodiscard]] bool is_nearly_gone() {
+    if (limit_ == 0 && !doubted_) return false;
+    count_call();
+    return left_ < kMappingsPerCall * kFewestCallsBetweenCounts;
   }
 
   /// A call has failed, perhaps because the program has made many mappings since the last count.
-  void doubt() {
-    if (allowed_) calls_to_recount_ = 0;
-  }
+  void doubt() { doubted_ = true; }
 
  private:
   // A move splits up to two mappings at each end, and some of those join again.
-  static constexpr std::size_t kMappingsPerMove = 4;
+  static constexpr std::size_t kMappingsPerCall = 4;
   // Counting takes up to 20 ms near the limit. A refused move costs 0.2 ms in faults anyway.
   static constexpr std::size_t kFewestCallsBetweenCounts = 256;
 
-  void recount() {
-    constexpr std::size_t kUsualLimit = 65530;
-    const std::size_t limit = os::read_mapping_limit().value_or(kUsualLimit) / 4 * 3;
-    const std::size_t used = os::count_mappings().value_or(0);
-    const std::size_t moves = used < limit ? (limit - used) / kMappingsPerMove : 0;
-    allowed_ = moves >= kFewestCallsBetweenCounts;
-    calls_to_recount_ = allowed_ ? moves : kFewestCallsBetweenCounts;
+  void count_call() {
+    if (calls_to_recount_ == 0 || doubted_) {
+      constexpr std::size_t kUsualLimit = 65530;
+      limit_ = os::read_mapping_limit().value_or(kUsualLimit);
+      left_ = limit_ - std::min(limit_, os::count_mappings().value_or(0));
+      const std::size_t for_moves = left_ - std::min(left_, limit_ / 4);
+      calls_to_recount_ = std::max(for_moves / kMappingsPerCall, kFewestCallsBetweenCounts);
+      doubted_ = false;
+    }
+    --calls_to_recount_;
   }
 
+  std::size_t limit_ = 0;
+  std::size_t left_ = 0;
   std::size_t calls_to_recount_ = 0;
-  bool allowed_ = false;
+  bool doubted_ = false;
 };
 
 }  // namespace trimtab::memory

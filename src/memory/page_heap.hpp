@@ -26,6 +26,13 @@ class PageHeap {
   /// A block wherever it costs least, or null.
   Run* assemble(std::size_t size, std::size_t alignment, bool zeroed);
 
+  /// Whether to grow for a request that another allocator could serve. Each reservation may end in
+  /// a page that is mostly unused, and that too must stay within the source's spare limit.
+  [[nodiscard]] bool should_grow() const {
+    return runs_.reservations() * runs_.page_size() < source_.spare_limit() / 2 &&
+           !source_.is_crowded();
+  }
+
   /// `drop` gives the block's whole pages back instead of keeping them.
   void free(Run* run, bool drop = false);
 

@@ -71,6 +71,8 @@ class PageSource {
     return spare_limit_.load(std::memory_order_relaxed);
   }
   virtual void update_spare_limit() {}
+  /// Whether growth would take something that the program is about to run out of.
+  virtual bool is_crowded() { return false; }
 
  protected:
   ~PageSource() = default;  // A virtual one would need libstdc++'s operator delete.

@@ -120,7 +120,11 @@ std::size_t PageStock::discard_warm() {
 void PageStock::shed_spare() {
   const std::size_t share = source_.spare_limit() / 2;
   if (runs_.idle_bytes() > share) release_idle(runs_.idle_bytes() - share);
-  while (runs_.vacant().bytes() > share) {
+  shed_vacant(share);
+}
+
+void PageStock::shed_vacant(std::size_t keep) {
+  while (runs_.vacant().bytes() > keep) {
     Run* run = runs_.vacant().largest();
     unreserve(runs_.take_part(run, run->range));
   }

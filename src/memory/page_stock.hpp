@@ -55,6 +55,8 @@ class PageStock {
 
   /// Keeps within the source's spare limit.
   void shed_spare();
+  /// Unreserves all but `keep` bytes of vacant addresses.
+  void shed_vacant(std::size_t keep);
 
  private:
   void unreserve(Run* vacant_run);

@@ -8,6 +8,7 @@ Run* RunTable::add(Range range) {
   auto* run = new (nodes_.take()) Run;
   run->range = range;
   firsts_.push_back(run);
+  ++reservations_;
   index(run);
   return run;
 }
@@ -15,12 +16,14 @@ Run* RunTable::add(Range range) {
 void RunTable::forget(Run* run) {
   if (run->before == nullptr) {
     firsts_.remove(run);
+    --reservations_;
   } else {
     run->before->after = nullptr;
   }
   if (run->after != nullptr) {
     run->after->before = nullptr;
     firsts_.push_back(run->after);
+    ++reservations_;
   }
   nodes_.give(run);
 }

@@ -44,6 +44,7 @@ class RunTable {
 
   /// The first run of some reservation.
   [[nodiscard]] Run* any_reservation() const { return firsts_.front(); }
+  [[nodiscard]] std::size_t reservations() const { return reservations_; }
 
  private:
   void index(Run* run);
@@ -52,6 +53,7 @@ class RunTable {
   std::size_t page_size_;
   std::size_t idle_bytes_ = 0;
   std::size_t dirty_bytes_ = 0;
+  std::size_t reservations_ = 0;
   List<Run, &Run::idle> idle_;
   List<Run, &Run::first> firsts_;
   NodePool nodes_{sizeof(Run)};

@@ -12,6 +12,11 @@ inline constexpr std::size_t kKiB = 1024;
 inline constexpr std::size_t kMiB = 1024 * kKiB;
 inline constexpr std::size_t kGiB = 1024 * kMiB;
 
+/// Unlike std::has_single_bit, it needs no population count, which baseline x86-64 lacks.
+constexpr bool is_power_of_two(std::size_t value) {
+  return value != 0 && (value & (value - 1)) == 0;
+}
+
 /// `unit` is a power of two, here and in `round_up`.
 constexpr std::size_t round_down(std::size_t value, std::size_t unit) {
   return value & ~(unit - 1);

@@ -1,4 +1,4 @@
-add_library(trimtab_preload MODULE family.cpp malloc.cpp mapping.cpp new.cpp)
+add_library(trimtab_preload MODULE family.cpp limits.cpp malloc.cpp mapping.cpp new.cpp)
 target_include_directories(trimtab_preload PRIVATE ${PROJECT_SOURCE_DIR}/src)
 # Otherwise the compiler may turn this library's own code into calls of what it defines.
 target_compile_options(trimtab_preload PRIVATE -fno-builtin -fsized-deallocation)

@@ -4,6 +4,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cerrno>
+#include <cstdarg>
+
 #include "preload/family.hpp"
 
 namespace {
@@ -21,6 +24,7 @@ constinit Next<int(const void*, size_t)> next_mlock("mlock");
 constinit Next<int(const void*, size_t, unsigned)> next_mlock2("mlock2");
 constinit Next<Map> next_mmap("mmap");
 constinit Next<Map> next_mmap64("mmap64");
+constinit Next<void*(void*, size_t, size_t, int, ...)> next_mremap("mremap");
 
 [[gnu::constructor]] void look_up_early() {
   next_madvise.get();
@@ -31,6 +35,18 @@ constinit Next<Map> next_mmap64("mmap64");
   next_mlock2.get();
   next_mmap.get();
   next_mmap64.get();
+  next_mremap.get();
+}
+
+void* map(Next<Map>& next, void* start, size_t size, int protection, int flags, int file,
+          off_t offset) {
+  if ((flags & MAP_FIXED) != 0) family().heap.note_change(start, size);
+  void* result = next.get()(start, size, protection, flags, file, offset);
+  // What the heap has cached may be all that stands in the way.
+  if (result == MAP_FAILED && errno == ENOMEM && family().heap.release() != 0) {
+    result = next.get()(start, size, protection, flags, file, offset);
+  }
+  return result;
 }
 
 }  // namespace
@@ -77,13 +93,24 @@ long mbind(void* start, size_t size, int mode, const unsigned long* nodes, unsig
 }
 
 void* mmap(void* start, size_t size, int protection, int flags, int file, off_t offset) noexcept {
-  if ((flags & MAP_FIXED) != 0) family().heap.note_change(start, size);
-  return next_mmap.get()(start, size, protection, flags, file, offset);
+  return map(next_mmap, start, size, protection, flags, file, offset);
 }
 
 void* mmap64(void* start, size_t size, int protection, int flags, int file, off_t offset) noexcept {
-  if ((flags & MAP_FIXED) != 0) family().heap.note_change(start, size);
-  return next_mmap64.get()(start, size, protection, flags, file, offset);
+  return map(next_mmap64, start, size, protection, flags, file, offset);
+}
+
+// NOLINTNEXTLINE(*-variadic-functions): the signature is glibc's.
+void* mremap(void* from, size_t size, size_t new_size, int flags, ...) noexcept {
+  void* to = nullptr;
+  if ((flags & ~MREMAP_MAYMOVE) != 0) {
+    va_list rest;
+    va_start(rest, flags);
+    to = va_arg(rest, void*);
+    va_end(rest);
+  }
+  if ((flags & MREMAP_FIXED) != 0) family().heap.note_change(to, new_size);
+  return next_mremap.get()(from, size, new_size, flags, to);
 }
 
 }  // extern "C"

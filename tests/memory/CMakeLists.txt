@@ -1,0 +1,11 @@
+trimtab_add_test(memory_test
+  SOURCES
+    contract_test.cpp
+    fault_test.cpp
+    faulty_kernel.cpp
+    host_test.cpp
+    lock_test.cpp
+    model.cpp
+    parts_test.cpp
+    threads_test.cpp
+  USES trimtab_memory)
