@@ -39,7 +39,8 @@ def test_calloc_zeroes_reused_memory(scenarios, size):
 def test_sparse_use_does_not_balloon(scenarios, size, touched, dense_phase):
     plain = scenarios.plain("sparse_use", size, touched, "none")
     result = scenarios.run("sparse_use", size, touched, dense_phase)
-    allowance = FEW_PAGES if dense_phase == "none" else 128 * MIB
+    # Dense use earns 128 MiB of huge pages on credit, and small grants share a probe for 32 more.
+    allowance = FEW_PAGES + (0 if dense_phase == "none" else 160 * MIB)
     assert result["growth"] <= plain["growth"] + allowance
 
 

@@ -18,8 +18,8 @@ WITHOUT_HUGE_PAGES = (
 )
 
 
-def ulimit(option):
-    return ("sh", "-c", f'ulimit {option} {LIMIT // 1024} && exec "$@"', "sh")
+def ulimit(option, limit=LIMIT):
+    return ("sh", "-c", f'ulimit {option} {limit // 1024} && exec "$@"', "sh")
 
 
 @pytest.mark.parametrize("option", ["-v", "-d"])
@@ -29,6 +29,17 @@ def test_what_fits_a_ulimit_without_trimtab_fits_with_it(scenarios, shape, optio
         "fit_after_freeing", shape, NEARLY_ALL, 0, prefix=ulimit(option)
     )
     assert result["fits"]
+
+
+@pytest.mark.parametrize("shape", ["one-block", "odd-blocks", "direct-mmap", "realloc"])
+def test_under_a_roomy_ulimit_the_heap_serves_and_as_much_still_fits(scenarios, shape):
+    # Under a tight limit it passes most blocks on, which proves little about its own.
+    nearly_all = 4 * GIB * 15 // 16
+    result = scenarios.same_as_plain(
+        "fit_after_freeing", shape, nearly_all, 0, prefix=ulimit("-v", 4 * GIB)
+    )
+    assert result["fits"]
+    assert result.stats["memory"]["peak_live"] >= 3 * GIB
 
 
 @pytest.mark.parametrize("shape", SHAPES)

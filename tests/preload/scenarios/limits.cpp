@@ -57,7 +57,7 @@ void limit_address_space(std::size_t size) {
   CHECK(setrlimit(RLIMIT_AS, &limit) == 0);
 }
 
-std::vector<char*> reserve;
+std::vector<void*> reserve;
 
 }  // namespace
 
@@ -81,10 +81,10 @@ SCENARIO(run_out_of_address_space) {
 }
 
 SCENARIO(new_handler_makes_room) {
-  while (reserve.size() * 4 * kMiB < number(0)) reserve.push_back(large(4 * kMiB));
+  while (reserve.size() * 4 * kMiB < number(0)) reserve.push_back(malloc(4 * kMiB));
   std::set_new_handler([] {
     report("handler_ran", true);
-    for (char* block : reserve) free(block);
+    for (void* block : reserve) free(block);
     std::set_new_handler(nullptr);
   });
   operator delete(operator new(number(0)));
@@ -142,6 +142,8 @@ SCENARIO(near_the_mapping_limit) {
     CHECK(larger.intact() && early.intact());
   });
   CHECK(munmap(range, size) == 0);
+  // Counting mappings is slow, so the heap looks again only every few hundred requests.
+  for (int i = 0; i < 512; ++i) free(malloc(64 * kMiB));
   const auto before = heap("allocations");
   const Blocks afterwards(4, 8 * kMiB);
   report("served_afterwards", heap("allocations") - before);
