@@ -97,8 +97,9 @@ void* reallocate(HeapCore* heap, void* block, std::size_t size) noexcept {
 }
 
 void deallocate(HeapCore* heap, void* block) noexcept {
-  if (!heap->deallocate(block) && block != nullptr)
-    memory::stop_at_bad_pointer("deallocate", block);
+  heap->deallocate(block, [block] {
+    if (block != nullptr) memory::stop_at_bad_pointer("deallocate", block);
+  });
 }
 
 std::size_t release(HeapCore* heap) noexcept { return heap->release(); }

@@ -11,13 +11,6 @@ namespace {
 
 constexpr std::size_t kCacheLine = 64;
 
-/// One AVX-512 register past the end. glibc always leaves some, so programs have come to need it.
-constexpr std::size_t kMallocSlack = 64;
-
-/// A thread that lives off its parked blocks still visits the lock this often, for the source's
-/// upkeep. It adds about 1% to the cost of a pair.
-constexpr std::uint64_t kAllocationsBetweenVisits = 512;
-
 }  // namespace
 
 void* HeapCore::allocate(const Request& request) {
@@ -31,19 +24,25 @@ void* HeapCore::allocate(const Request& request) {
 }
 
 void* HeapCore::allocate_small(unsigned size_class) {
-  if (ThreadCache* cache = caches_.current()) {
-    if (void* block = cache->pop(size_class)) return block;
-  }
+  const auto pop_cached = [&](ThreadCache* cache) -> void* {
+    if (cache == nullptr) return nullptr;
+    SmallBin& bin = cache->bins[size_class];
+    return bin.ready.count() != 0 || bin.recycle() ? cache->pop(size_class) : nullptr;
+  };
+  if (void* block = pop_cached(caches_.current())) return block;
+
   const Visit visit(*this, /*wait_for_fork=*/true);
   if (!visit) return nullptr;
   ThreadCache* cache = caches_.find_or_create();
-  if (cache != nullptr && cache->count(size_class) != 0) return cache->pop(size_class);
+  if (void* block = pop_cached(cache)) return block;
   if (!slabs_.has_stock(size_class)) {
-    Run* run = take_run(slab_size(size_class), {.alignment = kGranule});
-    if (run == nullptr || !slabs_.add_slab(size_class, run)) return nullptr;
+    if (Run* run = take_run(slab_size(size_class), {.alignment = kGranule}))
+      slabs_.add_slab(size_class, run);
+    if (!slabs_.has_stock(size_class)) return nullptr;
   }
   if (cache != nullptr) {
-    cache->set_count(size_class, slabs_.take(size_class, cache->room(size_class)));
+    BlockStack& ready = cache->bins[size_class].ready;
+    ready.set_count(slabs_.take(size_class, ready.slots().first(ready.slots().size() / 2)));
     return cache->pop(size_class);
   }
   std::array<SmallBlock, 1> one{};
@@ -53,24 +52,10 @@ void* HeapCore::allocate_small(unsigned size_class) {
   return one[0].address;
 }
 
-/// The run that a large block needs.
-std::size_t HeapCore::span_for(std::size_t size, bool for_malloc) const {
-  return round_up(std::max(size, kGranule + 1) + (for_malloc ? kMallocSlack : 0),
-                  source_.geometry().quantum);
-}
-
 void* HeapCore::allocate_large(const Request& request) {
   const std::size_t span = span_for(request.size, request.for_malloc);
-  const std::size_t quantum = source_.geometry().quantum;
-  ThreadCache* cache = caches_.current();
-  Run* run = nullptr;
-  if (cache != nullptr && request.alignment <= quantum && !request.zeroed &&
-      cache->allocations() % kAllocationsBetweenVisits != 0) {
-    run = cache->unpark(span);
-  }
-  if (run != nullptr) {
-    cache->count_allocation();
-  } else {
+  Run* run = request.alignment <= quantum_ && !request.zeroed ? unpark(span) : nullptr;
+  if (run == nullptr) {
     const Visit visit(*this, /*wait_for_fork=*/!request.for_malloc);
     if (!visit) return nullptr;
     source_.tend();
@@ -92,16 +77,15 @@ void* HeapCore::allocate_large(const Request& request) {
 std::size_t HeapCore::stagger(const Run& run, const Request& request) const {
   if (!request.for_malloc || request.alignment > kCacheLine) return 0;
   constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
-  const std::size_t slack =
-      std::min(run.range.size - request.size - kMallocSlack, source_.geometry().quantum - 1);
+  const std::size_t slack = std::min(run.range.size - request.size - kMallocSlack, quantum_ - 1);
   const std::uint64_t fraction = (run.range.start / kCacheLine * kGoldenRatio) >> 48;
   return round_down(slack * fraction >> 16, kCacheLine);
 }
 
 Run* HeapCore::take_run(std::size_t span, const Request& request) {
-  const std::size_t alignment = std::max(request.alignment, source_.geometry().quantum);
+  const std::size_t alignment = std::max(request.alignment, quantum_);
   ThreadCache* cache = caches_.current();
-  if (cache != nullptr) evict_parked(*cache);
+  if (cache != nullptr && evict_parked(*cache)) cache->parking.refresh();
   Run* run = pages_.reuse(span, alignment, request.zeroed);
   if (run == nullptr && evict_all_parked()) run = pages_.reuse(span, alignment, request.zeroed);
   // The second try is for a page that was lost in the first, or that cached small blocks pinned.
@@ -159,39 +143,31 @@ void HeapCore::deallocate_small(unsigned size_class, SmallBlock block) {
   if (!visit) return;  // Inside the heap already. Losing one small block beats a deadlock.
   ThreadCache* cache = caches_.find_or_create();
   if (cache == nullptr) return slabs_.give({&block, 1});
-  if (cache->push(size_class, block)) return;
-  // The older half goes back.
-  const std::span<SmallBlock> blocks = cache->blocks(size_class);
-  const std::size_t half = blocks.size() / 2;
-  slabs_.give(blocks.first(half));
-  *std::copy(blocks.begin() + static_cast<std::ptrdiff_t>(half), blocks.end(), blocks.begin()) =
-      block;
-  cache->set_count(size_class, blocks.size() - half + 1);
+  BlockStack& freed = cache->bins[size_class].freed;
+  if (freed.push(block)) return;
+  // Half stays, which is enough to recycle.
+  const std::size_t half = freed.count() / 2;
+  slabs_.give(freed.blocks().subspan(half));
+  freed.slots()[half] = block;
+  freed.set_count(half + 1);
 }
 
-bool HeapCore::deallocate_large(Run* run) {
-  if (run == nullptr) return false;
-  run->block.store(0, std::memory_order_relaxed);
-  ThreadCache* cache = caches_.current();
-  if (cache != nullptr && run->epoch == epoch_.load(std::memory_order_relaxed) &&
-      cache->park(run)) {
-    return true;
-  }
+void HeapCore::deallocate_large(Run* run) {
   const Visit visit(*this, /*wait_for_fork=*/false);
   if (!visit) {
     run->by_size.next = deferred_.load(std::memory_order_relaxed);
     while (!deferred_.compare_exchange_weak(run->by_size.next, run)) {
     }
-    return true;
+    return;
   }
-  cache = caches_.find_or_create();
+  ThreadCache* cache = caches_.find_or_create();
   // Under a spare limit the page heap must see all that is cached.
-  if (cache != nullptr && source_.spare_limit() == SIZE_MAX && run->range.size > cache->allowance &&
-      run->range.size < source_.geometry().sparse_size) {
-    allowances_ += run->range.size - cache->allowance.exchange(run->range.size);
+  if (cache != nullptr && source_.spare_limit() == SIZE_MAX) {
+    const std::size_t wanted = cache->parking.refresh() + run->range.size;
+    if (wanted > cache->parking.allowance)
+      allowances_ += wanted - cache->parking.allowance.exchange(wanted);
   }
   free_run(run);
-  return true;
 }
 
 void HeapCore::free_run(Run* run) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -36,26 +37,49 @@ class HeapCore {
   /// Null if the request cannot be met.
   [[nodiscard]] void* allocate(const Request& request);
 
-  /// The common case of `allocate`, for an alignment up to `kSmallestClass`. Null is no failure.
+  /// The common cases of `allocate`, for an alignment up to `kSmallestClass`. Null is no failure.
   [[nodiscard]] void* allocate_cached(std::size_t size) {
-    ThreadCache* cache = caches_.current();
-    return size <= kGranule && cache != nullptr ? cache->pop(class_of(size)) : nullptr;
+    if (size <= kGranule) [[likely]] {
+      ThreadCache* cache = caches_.current();
+      return cache != nullptr ? cache->pop(class_of(size)) : nullptr;
+    }
+    Run* run = size <= SIZE_MAX / 2 ? unpark(round_up(size, quantum_)) : nullptr;
+    if (run == nullptr) return nullptr;
+    run->block.store(run->range.start, std::memory_order_relaxed);
+    return pointer_to(run->range.start);
   }
 
   /// False, and no change, if `block` is not a live block of this heap.
   [[nodiscard]] bool deallocate(void* block) {
+    bool known = true;
+    deallocate(block, [&] { known = false; });
+    return known;
+  }
+
+  /// The same, calling `refuse` for such a block. Its fast paths need no stack frame.
+  template <class Refuse>
+  void deallocate(void* block, Refuse refuse) {
     const BlockMap::Entry entry = blocks_.find(address_of(block));
-    Slab* slab = entry.slab();
-    if (slab == nullptr) return deallocate_large(entry.live_run(address_of(block)));
-    LiveFlag* live = slab->flag_at(address_of(block));
-    if (live == nullptr || !live->load(std::memory_order_relaxed)) return false;
-    const unsigned size_class = slab->size_class;
-    live->store(false, std::memory_order_relaxed);
     ThreadCache* cache = caches_.current();
-    if (cache != nullptr && cache->push(size_class, {block, live})) [[likely]]
-      return true;
-    deallocate_small(size_class, {block, live});
-    return true;
+    if (Slab* slab = entry.slab()) [[likely]] {
+      LiveFlag* live = slab->flag_at(address_of(block));
+      if (live == nullptr || !live->load(std::memory_order_relaxed)) [[unlikely]]
+        return refuse();
+      const unsigned size_class = slab->size_class;
+      live->store(false, std::memory_order_relaxed);
+      if (cache == nullptr || !cache->bins[size_class].freed.push({block, live})) [[unlikely]] {
+        deallocate_small(size_class, {block, live});
+      }
+      return;
+    }
+    Run* run = entry.live_run(address_of(block));
+    if (run == nullptr) [[unlikely]]
+      return refuse();
+    run->block.store(0, std::memory_order_relaxed);
+    if (cache == nullptr || run->epoch != epoch_.load(std::memory_order_relaxed) ||
+        !cache->parking.park(run)) {
+      deallocate_large(run);
+    }
   }
 
   /// For a live block. Null leaves it as it was.
@@ -82,14 +106,33 @@ class HeapCore {
   friend class HeapRegistry;
   class Visit;
 
-  [[nodiscard]] std::size_t span_for(std::size_t size, bool for_malloc) const;
+  /// One AVX-512 register past the end. glibc always leaves some, so programs have come to need it.
+  static constexpr std::size_t kMallocSlack = 64;
+
+  /// A thread that lives off its parked blocks still visits the lock this often, for the source's
+  /// upkeep. It adds about 1% to the cost of a pair.
+  static constexpr std::uint64_t kAllocationsBetweenVisits = 512;
+
+  /// The run that a large block needs.
+  [[nodiscard]] std::size_t span_for(std::size_t size, bool for_malloc) const {
+    return round_up(std::max(size, kGranule + 1) + (for_malloc ? kMallocSlack : 0), quantum_);
+  }
+
+  Run* unpark(std::size_t span) {
+    ThreadCache* cache = caches_.current();
+    if (cache == nullptr || cache->allocations() % kAllocationsBetweenVisits == 0) return nullptr;
+    Run* run = cache->parking.unpark(span);
+    if (run != nullptr) cache->count_allocation();
+    return run;
+  }
+
   void* allocate_small(unsigned size_class);
   void* allocate_large(const Request& request);
   Run* take_run(std::size_t span, const Request& request);
   [[nodiscard]] std::size_t stagger(const Run& run, const Request& request) const;
   void* resize_large(Run* run, std::size_t size, bool for_malloc);
   void deallocate_small(unsigned size_class, SmallBlock block);
-  bool deallocate_large(Run* run);
+  void deallocate_large(Run* run);
   void free_run(Run* run);
   void free_deferred();
   void count_allocation();
@@ -107,6 +150,7 @@ class HeapCore {
   // Read on every call, and so kept apart from what the lock's holder writes.
   BlockMap blocks_;
   PageSource& source_;
+  std::size_t quantum_;
   std::atomic<std::uint32_t> epoch_ = 1;
   ThreadCaches caches_;
 

@@ -69,6 +69,10 @@ bool HeapRegistry::release_unused() {
   return cached;
 }
 
+void HeapRegistry::tend() {
+  for_each_host_heap([](HeapCore& heap) { heap.source_.tend(); });
+}
+
 void HeapRegistry::thread_ends() {
   const std::scoped_lock guard(state.lock);
   state.for_each([](HeapCore& heap) {

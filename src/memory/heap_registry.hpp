@@ -18,6 +18,8 @@ class HeapRegistry {
   static std::size_t release_all();
   /// Gives back what has been unused since the last call. Returns whether pages are still cached.
   static bool release_unused();
+  /// Gives the sources a turn at their upkeep.
+  static void tend();
 
  private:
   struct State;

@@ -7,7 +7,10 @@
 namespace trimtab::memory {
 
 HeapCore::HeapCore(PageSource& source, std::size_t limit)
-    : source_(source), pages_(source, blocks_, limit), slabs_(pages_, blocks_) {
+    : source_(source),
+      quantum_(source.geometry().quantum),
+      pages_(source, blocks_, limit),
+      slabs_(pages_, blocks_) {
   HeapRegistry::add(*this);
 }
 
@@ -42,7 +45,8 @@ HeapStats HeapCore::stats() {
   caches_.for_each([&](const ThreadCache& cache) {
     stats.allocations += cache.allocations();
     for (unsigned size_class = 0; size_class < kClassCount; ++size_class) {
-      unused += cache.count(size_class) * kClassSizes[size_class];
+      const SmallBin& bin = cache.bins[size_class];
+      unused += std::size_t{bin.ready.count() + bin.freed.count()} * kClassSizes[size_class];
     }
   });
   // A block that passes between two running threads may be seen in both their caches.
@@ -51,14 +55,7 @@ HeapStats HeapCore::stats() {
 }
 
 bool HeapCore::evict_parked(ThreadCache& cache) {
-  bool any = false;
-  for (std::size_t slot = 0; slot < ThreadCache::kParkingSlots; ++slot) {
-    if (Run* run = cache.evict(slot)) {
-      free_run(run);
-      any = true;
-    }
-  }
-  return any;
+  return cache.parking.evict([this](Run* run) { free_run(run); });
 }
 
 bool HeapCore::evict_all_parked() {
@@ -69,22 +66,24 @@ bool HeapCore::evict_all_parked() {
 
 /// Each thread's next large free then comes to the lock, where it is seen.
 void HeapCore::end_parking() {
-  caches_.for_each([](ThreadCache& cache) { cache.allowance = 0; });
+  caches_.for_each([](ThreadCache& cache) { cache.parking.allowance = 0; });
   allowances_ = 0;
   evict_all_parked();
 }
 
 void HeapCore::drain(ThreadCache& cache) {
-  for (unsigned size_class = 0; size_class < kClassCount; ++size_class) {
-    slabs_.give(cache.blocks(size_class));
-    cache.set_count(size_class, 0);
+  for (SmallBin& bin : cache.bins) {
+    for (BlockStack* stack : {&bin.ready, &bin.freed}) {
+      slabs_.give(stack->blocks());
+      stack->set_count(0);
+    }
   }
 }
 
 void HeapCore::retire(ThreadCache& cache) {
   evict_parked(cache);
   drain(cache);
-  allowances_ -= cache.allowance;
+  allowances_ -= cache.parking.allowance;
   allocations_ += cache.allocations();
   caches_.remove(&cache);
 }
@@ -105,7 +104,13 @@ void HeapCore::after_fork(bool in_child) {
   if (in_child) {
     const ThreadCache* own = caches_.find();
     caches_.for_each([&](ThreadCache& cache) {
-      if (&cache != own) retire(cache);
+      if (&cache == own) return;
+      // Its thread may have been halfway through a change, so its small blocks are abandoned.
+      for (SmallBin& bin : cache.bins) {
+        bin.ready.set_count(0);
+        bin.freed.set_count(0);
+      }
+      retire(cache);
     });
   }
   lock_.unlock();

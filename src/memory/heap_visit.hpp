@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "memory/heap_core.hpp"
 #include "memory/heap_registry.hpp"
 #include "memory/housekeeper.hpp"
@@ -27,7 +29,7 @@ class HeapCore::Visit {
     if (!entered_) return;
     const bool kept = heap_.source_.geometry().shares_host_memory;
     const bool shortage = heap_.source_.take_shortage();
-    const std::size_t cached = heap_.pages_.runs().dirty_bytes() + heap_.allowances_;
+    const std::size_t cached = std::max(heap_.pages_.runs().dirty_bytes(), heap_.allowances_);
     heap_.lock_.unlock();
     if (shortage) HeapRegistry::release_all();
     if (kept && cached >= housekeeper::kMuchCached) housekeeper::start();

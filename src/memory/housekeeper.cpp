@@ -54,6 +54,8 @@ void keep_house() {
   while (forks_in_progress == 0) {
     const timespec nap = os::to_timespec(watch_headroom());
     os::futex_wait(forks_in_progress, 0, &nap);
+    if (forks_in_progress != 0) return;
+    HeapRegistry::tend();
     if (os::now() < period_end) continue;
     wanted_again = false;
     if (!HeapRegistry::release_unused()) return;

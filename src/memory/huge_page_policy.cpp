@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 constexpr std::size_t kDenseBytes = kHostPageSize * 3 / 4;
 
 /// A probe costs as much as six huge pages to fault in and collapse, so small grants share one.
-constexpr std::uint32_t kSharedStake = 32;
+constexpr std::uint32_t kSharedStake = 16;
 
 /// The window, in pages, is this many times what has proved dense, up to 128 MiB or an eighth of
 /// what has proved dense, whichever is more. The layers of an 8-billion-parameter model fit in it.

@@ -20,11 +20,8 @@ SlabStore::SlabStore(PageHeap& pages, BlockMap& blocks) : pages_(pages), blocks_
   }
 }
 
-bool SlabStore::add_slab(unsigned size_class, Run* run) {
-  if (!records_[size_class].ensure(1)) {
-    pages_.free(run);
-    return false;
-  }
+void SlabStore::add_slab(unsigned size_class, Run* run) {
+  if (!records_[size_class].ensure(1)) return pages_.free(run);
   const std::uint32_t capacity = slab_capacity(size_class);
   const std::uint32_t size = kClassSizes[size_class];
   auto* slab =
@@ -43,7 +40,6 @@ bool SlabStore::add_slab(unsigned size_class, Run* run) {
   blocks_.set(run->range, slab);
   stocked_[size_class].push_front(slab);
   unused_bytes_ += run->range.size;
-  return true;
 }
 
 std::size_t SlabStore::take(unsigned size_class, std::span<SmallBlock> out) {

@@ -19,7 +19,7 @@ class SlabStore {
   [[nodiscard]] bool has_stock(unsigned size_class) const { return !stocked_[size_class].empty(); }
 
   /// Cuts up a run of `slab_size(size_class)`, aligned to a granule. On failure the run is freed.
-  [[nodiscard]] bool add_slab(unsigned size_class, Run* run);
+  void add_slab(unsigned size_class, Run* run);
 
   /// Fills the start of `out` from one slab, and returns how many that was: at least one if the
   /// class has stock.
