@@ -52,8 +52,8 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
 }
 
 CLI::App* add_compare(CLI::App& app, CompareOptions& options) {
-  CLI::App* compare = app.add_subcommand(
-      "compare", "Rerun a command with and without Trimtab; compare time, memory and results");
+  CLI::App* compare =
+      app.add_subcommand("compare", "Rerun a command with and without Trimtab, and compare");
   compare->formatter(std::make_shared<UsageWithCommand>());
   compare
       ->add_option_function<std::string>(
@@ -64,6 +64,7 @@ CLI::App* add_compare(CLI::App& app, CompareOptions& options) {
       ->add_option("--output", options.output_files,
                    "Also check FILE, which the command writes (may be repeated)")
       ->type_name("FILE")
+      ->option_text("FILE")
       ->allow_extra_args(false)
       ->check(file_name());
   compare->add_flag("--json", options.json, "Print the report as JSON");

@@ -67,7 +67,7 @@ bool make_private_directory(const fs::path& directory) {
 /// The link is to the directory, since the library looks for the core beside its own name.
 std::optional<fs::path> link_in(const fs::path& cache, const fs::path& directory) {
   if (!suits_loader(cache) || !make_private_directory(cache)) return std::nullopt;
-  const fs::path link = cache / ("lib-" + std::to_string(fs::hash_value(directory)));
+  fs::path link = cache / ("lib-" + std::to_string(fs::hash_value(directory)));
   std::error_code ignored;  // An earlier or a simultaneous run may have made it.
   fs::create_directory_symlink(directory, link, ignored);
   if (fs::read_symlink(link, ignored) != directory) return std::nullopt;

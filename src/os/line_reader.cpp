@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <charconv>
 #include <cstring>
+#include <memory>
 
 #include "os/text.hpp"
 
@@ -49,7 +50,7 @@ std::optional<std::string_view> LineReader::next() {
     std::string_view line(buffer_.data() + start_, end_ - start_);
     if (const std::size_t length = line.find('\n'); length != std::string_view::npos) {
       start_ += length + 1;
-      if (!in_cut_line_) return std::string_view(line.data(), length);
+      if (!in_cut_line_) return take_until(line, '\n');
       in_cut_line_ = false;
     } else if (in_cut_line_ && !line.empty()) {
       start_ = end_;
@@ -81,7 +82,8 @@ bool exists(PathParts path) { return call_on_path(SYS_faccessat, path, F_OK) == 
 
 // string_view::substr is avoided here because it refers to libstdc++, to throw.
 std::string_view take_until(std::string_view& text, char separator) {
-  const std::string_view head(text.data(), std::min(text.find(separator), text.size()));
+  std::string_view head = text;
+  head.remove_suffix(text.size() - std::min(text.find(separator), text.size()));
   text.remove_prefix(std::min(head.size() + 1, text.size()));
   return head;
 }
@@ -89,9 +91,9 @@ std::string_view take_until(std::string_view& text, char separator) {
 std::optional<std::size_t> parse_number(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
   const std::string_view word = take_until(text, ' ');
-  const char* const end = word.data() + word.size();
+  const char* const end = std::to_address(word.end());
   std::size_t number = 0;
-  const auto [stop, error] = std::from_chars(word.data(), end, number);
+  const auto [stop, error] = std::from_chars(std::to_address(word.begin()), end, number);
   if (error != std::errc{} || stop != end) return std::nullopt;
   return number;
 }

@@ -33,7 +33,7 @@ TEST(Change, UnderOnePercentIsNoise) {
 }
 
 TEST(Change, IsSeldomClaimedForNoise) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a test must repeat.
   std::lognormal_distribution<double> time(0, 0.2);
   constexpr int kTrials = 4000;
   for (const std::size_t runs : {3, 4, 5, 10, 30}) {

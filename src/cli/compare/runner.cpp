@@ -119,7 +119,7 @@ Run Runner::run(const Command& command) {
   tree.leave_running();
 
   const Usage& usage = tree.usage();
-  run.measurement = {tree.ending().value(),
+  run.measurement = {tree.ending().value_or(Ending{}),
                      std::chrono::duration<double>(*ended - started).count(),
                      usage.user,
                      usage.system,
