@@ -1,6 +1,5 @@
 trimtab_add_layer(hooks
   SOURCES
-    dlsym_trampoline.cpp
     enable.cpp
     heap_hooks.cpp
     imports.cpp
@@ -11,4 +10,5 @@ trimtab_add_layer(hooks
     served_libraries.cpp
     settings.cpp
     stats_file.cpp
+    trampolines.cpp
   USES trimtab_memory)

@@ -1,13 +1,15 @@
 #include "hooks/enable.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <atomic>
 
-#include "hooks/dlsym_trampoline.hpp"
 #include "hooks/heap_hooks.hpp"
 #include "hooks/listed_libraries.hpp"
 #include "hooks/patch_object.hpp"
 #include "hooks/replacements.hpp"
+#include "hooks/trampolines.hpp"
 #include "os/system.hpp"
 
 namespace trimtab::hooks {
@@ -19,6 +21,10 @@ constinit std::atomic<const HeapHooks*> heap = nullptr;
 // These change only under the lock of the loader's list.
 constinit Definitions definitions;
 constinit std::atomic<std::uint64_t> patched_loads = 0;
+
+// A forked child inherits that lock, for good, if another thread was in dl_iterate_phdr. Its dlsym
+// must still work, so it leaves the list alone until it opens a library, which needs the lock too.
+constinit std::atomic<bool> list_is_suspect = false;
 
 void patch_new_objects(const os::LoadedObjects& objects) {
   const std::uint64_t earlier = patched_loads;
@@ -99,7 +105,10 @@ Explanations explain_all(const os::LoadedObjects& objects, bool preloaded) {
 void patch_libraries() {
   heap = heap_hooks();
   requested = true;
-  if (heap != nullptr) catch_up(os::DuringFork::kWait);
+  if (heap == nullptr) return;
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, [] { pthread_atfork(nullptr, nullptr, [] { list_is_suspect = true; }); });
+  catch_up(os::DuringFork::kWait);
 }
 
 void describe_libraries(os::Text& json, bool preloaded) {
@@ -119,9 +128,15 @@ void describe_libraries(os::Text& json, bool preloaded) {
 
 }  // namespace trimtab::hooks
 
-// Only assembly calls it, which link-time optimisation does not see.
+// Only assembly calls these, which link-time optimisation does not see.
+[[gnu::used]] trimtab::Address trimtab_before_dlopen(const char* path) {
+  using namespace trimtab;
+  if (path != nullptr) hooks::list_is_suspect = false;
+  return hooks::definitions.address(hooks::Function::kDlopen);
+}
+
 [[gnu::used]] trimtab::Address trimtab_before_dlsym() {
   using namespace trimtab;
-  hooks::catch_up(os::DuringFork::kSkip);
+  if (!hooks::list_is_suspect) hooks::catch_up(os::DuringFork::kSkip);
   return hooks::definitions.address(hooks::Function::kDlsym);
 }

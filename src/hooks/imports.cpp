@@ -34,6 +34,7 @@ constexpr auto kSymbols = std::to_array<const char*>({
     "mbind",
     "mmap",
     "mmap64",
+    "dlopen",
     "dlsym",
 });
 static_assert(kSymbols.size() == kFunctionCount);

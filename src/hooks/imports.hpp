@@ -34,6 +34,7 @@ enum class Function : std::uint8_t {
   kMbind,
   kMmap,
   kMmap64,
+  kDlopen,
   kDlsym,
 };
 inline constexpr std::size_t kFunctionCount = static_cast<std::size_t>(Function::kDlsym) + 1;

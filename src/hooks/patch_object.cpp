@@ -18,7 +18,7 @@ constexpr FunctionSet kDefences{kFree, kRealloc, kMallocUsableSize};
 /// These are also redirected where the address is kept, which is the only slot under -fno-plt.
 constexpr FunctionSet kObservers{kMallocTrim,   kMadvise, kPosixMadvise, kMprotect,
                                  kPkeyMprotect, kMlock,   kMlock2,       kMbind,
-                                 kMmap,         kMmap64,  kDlsym};
+                                 kMmap,         kMmap64,  kDlopen,       kDlsym};
 
 bool redirect(const os::ElfObject& object, const Import& slot, const Definitions& definitions) {
   const Address replacement = replacement_for(slot.function);
@@ -35,8 +35,10 @@ bool redirect(const os::ElfObject& object, const Import& slot, const Definitions
 }  // namespace
 
 void patch_common_imports(const Candidate& candidate, const Definitions& definitions) {
+  // An allocator, and the C library, call these on blocks of their own, and at awkward times.
+  const bool defend = candidate.object.definition_of(symbol_of(kFree)) == 0;
   definitions.for_each_import(candidate, [&](const Import& slot) {
-    if ((kDefences.contains(slot.function) && slot.kind == Kind::kCall) ||
+    if ((defend && kDefences.contains(slot.function) && slot.kind == Kind::kCall) ||
         (kObservers.contains(slot.function) && slot.kind != Kind::kData)) {
       redirect(candidate.object, slot, definitions);
     }

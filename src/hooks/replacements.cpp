@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "hooks/dlsym_trampoline.hpp"
 #include "hooks/malloc_family.hpp"
 #include "hooks/served_libraries.hpp"
+#include "hooks/trampolines.hpp"
 
 namespace trimtab::hooks {
 namespace {
@@ -153,6 +153,7 @@ Address replacement_for(Function function) {
     case kMbind:              return code(&on_change<kMbind, long, int, void*, long, unsigned>);
     case kMmap:               return code(&on_mmap<kMmap>);
     case kMmap64:             return code(&on_mmap<kMmap64>);
+    case kDlopen:             return code(&trimtab_dlopen_trampoline);
     case kDlsym:              return code(&trimtab_dlsym_trampoline);
   }
   // clang-format on

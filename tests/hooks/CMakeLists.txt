@@ -28,6 +28,7 @@ add_test_library(unlisted libunlisted.so)
 add_test_library(unlisted_address libunlisted.so COMPILE -DTAKES_ADDRESS)
 add_test_library(raw_array _multiarray_umath.so SOURCE raw_array_library.c)
 add_test_library(mapping libmapping.so SOURCE mapping_library.c)
+add_test_library(slow libslow.so SOURCE slow_library.c)
 add_test_library(private libhooks_private.so)
 add_test_library(plugin_loader libplugin_loader.so SOURCE plugin_loader.c
   LINK LINKER:--enable-new-dtags,--no-as-needed)

@@ -4,6 +4,8 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include <cstring>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -121,6 +123,23 @@ TEST(LoadedObjects, GivesAReloadedObjectAgain) {
   const Walk before = walk_since(0);
   library.emplace("lazy");
   EXPECT_THAT(walk_since(before.loads).files, testing::ElementsAre("libc10.so"));
+}
+
+TEST(LoadedObjects, WaitsForALibraryThatAnotherThreadIsLoading) {
+  const std::jthread loader([] { dlopen(TEST_LIBRARY_DIR "/slow/libslow.so", RTLD_NOW); });
+  const auto is_slow = [](dl_phdr_info* info, std::size_t, void*) {
+    return std::strstr(info->dlpi_name, "libslow.so") != nullptr ? 1 : 0;
+  };
+  while (dl_iterate_phdr(is_slow, nullptr) == 0) std::this_thread::yield();
+
+  bool loaded = false;
+  with_loaded_objects(0, DuringFork::kWait, [&](const LoadedObjects& objects) {
+    objects.for_each_since(0, [&](const ElfObject& object) {
+      const Address ask = object.definition_of("has_finished_loading");
+      if (ask != 0) loaded = reinterpret_cast<int (*)()>(ask)() != 0;
+    });
+  });
+  EXPECT_TRUE(loaded);
 }
 
 }  // namespace

@@ -125,6 +125,17 @@ def test_the_loader_still_knows_its_caller(host, library):
     assert error == f"{library('plugin_loader')}: undefined symbol: no_such_function"
 
 
+def test_a_library_that_a_forked_child_loads_is_served(host, library):
+    steps = ("enable", "fork", f"now={library('lazy')}", "make_tensor", "stats")
+    assert live(host(*steps)) == [TENSOR]
+
+
+def test_dlsym_works_in_a_child_that_inherited_the_loaders_lock(host, library):
+    steps = ("hold_list", "fork", "make_tensor", "usable_size", "free_by_call")
+    (size,) = host(f"now={library('lazy')}", "enable", *steps)
+    assert size >= TENSOR
+
+
 def test_it_works_above_another_allocator(host, library, other_allocator):
     reports = host(
         *(f"now={library('read_only')}", "make_tensor", "enable", "grow", "free_by_address"),

@@ -47,7 +47,7 @@ static void* walk_until_told(void* stop) {
   char json[4096];
   while (!*(atomic_int*)stop) {
     trimtab_stats(json, sizeof json);
-    find(dlopen(NULL, RTLD_NOW), "puts");
+    if (dlsym(RTLD_DEFAULT, "puts") == NULL) abort();
   }
   return NULL;
 }
@@ -57,6 +57,8 @@ static void fork_and_allocate(void* library) {
   if (child == 0) {
     alarm(kSecondsToHang / 2);
     find(library, "free_by_call")(find(library, "make_tensor")(NULL));
+    char json[4096];
+    trimtab_stats(json, sizeof json);
     _exit(0);
   }
   int status = -1;

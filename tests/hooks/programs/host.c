@@ -2,11 +2,16 @@
  * Any other word is a function of the library that was opened last, and is given the block. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <link.h>
 #include <malloc.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <trimtab/trimtab.h>
+#include <unistd.h>
 
 static void* library;
 static void* block;
@@ -26,11 +31,51 @@ static int open_flags(const char* step) {
   return (strstr(step, "lazy") ? RTLD_LAZY : RTLD_NOW) | (strstr(step, "deep") ? RTLD_DEEPBIND : 0);
 }
 
+/* The child takes the remaining steps. */
+static void continue_in_child(void) {
+  enum { kSecondsToHang = 30 };
+  fflush(stdout);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(kSecondsToHang);
+    return;
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  _exit(status != 0);
+}
+
+static int stay_in_walk(struct dl_phdr_info* info, size_t size, void* arrived) {
+  (void)info;
+  (void)size;
+  sem_post(arrived);
+  for (;;) pause();
+  return 0;
+}
+
+static void* walk(void* arrived) {
+  dl_iterate_phdr(stay_in_walk, arrived);
+  return NULL;
+}
+
+/* As a thread that is unwinding an exception does, for a moment. */
+static void hold_the_loaders_list(void) {
+  static sem_t arrived;
+  pthread_t thread;
+  sem_init(&arrived, 0, 0);
+  pthread_create(&thread, NULL, walk, &arrived);
+  sem_wait(&arrived);
+}
+
 static void take(const char* step) {
   if (strcmp(step, "enable") == 0) {
     if (trimtab_enable() != TRIMTAB_OK) abort();
   } else if (strcmp(step, "close") == 0) {
     dlclose(library);
+  } else if (strcmp(step, "fork") == 0) {
+    continue_in_child();
+  } else if (strcmp(step, "hold_list") == 0) {
+    hold_the_loaders_list();
   } else if (strcmp(step, "stats") == 0) {
     char json[4096];
     trimtab_stats(json, sizeof json);

@@ -1,14 +1,15 @@
-#include "hooks/dlsym_trampoline.hpp"
+#include "hooks/trampolines.hpp"
 
 // This is assembly because GCC cannot be made to promise a tail call.
 // clang-format off
 asm(R"(
+  .macro trimtab_trampoline name, before
     .pushsection .text
     .p2align 4
-    .globl trimtab_dlsym_trampoline
-    .hidden trimtab_dlsym_trampoline
-    .type trimtab_dlsym_trampoline, %function
-  trimtab_dlsym_trampoline:
+    .globl \name
+    .hidden \name
+    .type \name, %function
+  \name:
     .cfi_startproc
   )"
 #if defined(__x86_64__)
@@ -20,7 +21,7 @@ asm(R"(
     .cfi_adjust_cfa_offset 8
     sub $8, %rsp
     .cfi_adjust_cfa_offset 8
-    call trimtab_before_dlsym
+    call \before
     add $8, %rsp
     .cfi_adjust_cfa_offset -8
     pop %rsi
@@ -39,7 +40,7 @@ asm(R"(
     .cfi_offset x30, -24
     mov x29, sp
     stp x0, x1, [sp, 16]
-    bl trimtab_before_dlsym
+    bl \before
     mov x16, x0
     ldp x0, x1, [sp, 16]
     ldp x29, x30, [sp], 32
@@ -53,7 +54,11 @@ asm(R"(
 #endif
   R"(
     .cfi_endproc
-    .size trimtab_dlsym_trampoline, . - trimtab_dlsym_trampoline
+    .size \name, . - \name
     .popsection
+  .endm
+
+  trimtab_trampoline trimtab_dlopen_trampoline, trimtab_before_dlopen
+  trimtab_trampoline trimtab_dlsym_trampoline, trimtab_before_dlsym
   )");
 // clang-format on

@@ -1,0 +1,20 @@
+// How libraries that are loaded later are found. Nothing can be done as dlopen returns, because it
+// searches the RUNPATH and $ORIGIN of whoever it returns to. But a program that opens a library
+// goes on to look a function up in it, so the work is done before that.
+#pragma once
+
+#include "os/units.hpp"
+
+extern "C" {
+#pragma GCC visibility push(hidden)
+
+/// Each calls its `trimtab_before_` function, then jumps to the address that this returns. It
+/// leaves no frame, so the loader still sees the caller's return address.
+void* trimtab_dlopen_trampoline(const char* path, int flags);
+void* trimtab_dlsym_trampoline(void* handle, const char* name);
+
+trimtab::Address trimtab_before_dlopen(const char* path);
+trimtab::Address trimtab_before_dlsym();
+
+#pragma GCC visibility pop
+}
