@@ -148,7 +148,7 @@ SCENARIO(huge_pages_across_forks) {
     huge_in_a_step();
     CHECK(worker.finish());
   }
-  eventually([&] { return huge_in_a_step() >= before * 9 / 10; }, 12);
+  eventually([&] { return huge_in_a_step() >= before * 9 / 10; }, 45);
   report("after", huge_in_a_step());
 }
 

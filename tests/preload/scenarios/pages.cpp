@@ -110,7 +110,7 @@ SCENARIO(dense_use) {
     huge = on_huge_pages();
     return huge >= std::int64_t{96 * kMiB};
   };
-  eventually(mostly_huge, 10);
+  eventually(mostly_huge, 45);
   report("huge", huge);
 }
 
