@@ -29,7 +29,9 @@ class HeapCore::Visit {
     if (!entered_) return;
     const bool kept = heap_.source_.geometry().shares_host_memory;
     const bool shortage = heap_.source_.take_shortage();
-    const std::size_t cached = std::max(heap_.pages_.runs().dirty_bytes(), heap_.allowances_);
+    // Parked blocks still count as live, and live ones may be parked before the next visit.
+    const std::size_t cached = heap_.pages_.runs().dirty_bytes() +
+                               std::min<std::size_t>(heap_.allowances_, heap_.pages_.stats().live);
     heap_.lock_.unlock();
     if (shortage) HeapRegistry::release_all();
     if (kept && cached >= housekeeper::kMuchCached) housekeeper::start();
