@@ -49,3 +49,27 @@ def test_a_plain_build_needs_no_python_and_no_test_library(source_dir, tmp_path)
     output = run("cmake", "-GNinja", "-S", source_dir, "-B", tmp_path, *options)
     assert "googletest" not in output
     assert "bin/trimtab:" in run("ninja", "-C", tmp_path, "-t", "targets", "all")
+
+
+def test_missing_libraries_are_fetched_and_not_installed(source_dir, tmp_path):
+    # Each download is replaced by a directory that defines the library's target.
+    options = []
+    targets = ["CLI11::CLI11", "fmt::fmt-header-only", "nlohmann_json::nlohmann_json"]
+    for target in targets:
+        name = target.split("::")[0]
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "CMakeLists.txt").write_text(
+            f"add_library({name} INTERFACE)\n"
+            f"add_library({target} ALIAS {name})\n"
+            f"target_compile_definitions({name} INTERFACE FETCHED_{name})\n"
+            "install(FILES CMakeLists.txt DESTINATION share)\n"
+        )
+        options.append(f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON")
+        options.append(f"-DFETCHCONTENT_SOURCE_DIR_{name.upper()}={tmp_path / name}")
+
+    build = tmp_path / "build"
+    assert "libfmt-dev" in run("cmake", "-GNinja", "-S", source_dir, "-B", build, *options)
+    assert "-DFETCHED_fmt" in (build / "compile_commands.json").read_text()
+    install_script = (build / "cmake_install.cmake").read_text()
+    assert "src/cli" in install_script
+    assert "_deps" not in install_script

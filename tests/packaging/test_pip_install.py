@@ -24,10 +24,12 @@ def clone(source_dir, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def build_with_pip(tmp_path_factory):
-    """Runs pip. With ccache, relative paths let it reuse the objects of the checkout's build."""
+def build_with_pip(build_dir, tmp_path_factory):
+    """Runs pip with the build's compiler and relative paths, so ccache can reuse its objects."""
+    cache = (build_dir / "CMakeCache.txt").read_text()
     base = tmp_path_factory.getbasetemp()
     variables = {"TMPDIR": base, "CCACHE_BASEDIR": base, "SKBUILD_BUILD_DIR": "build/wheel"}
+    variables["CXX"] = re.search(r"^CMAKE_CXX_COMPILER:\w+=(.*)", cache, re.MULTILINE)[1]
     if shutil.which("ccache"):
         variables["CMAKE_CXX_COMPILER_LAUNCHER"] = "ccache"
     return lambda *arguments: run(*PIP, *arguments, **variables)
