@@ -40,12 +40,12 @@ def test_a_program_linked_to_a_shared_allocator_is_left_alone(launcher, build_di
 
 
 @pytest.fixture(params=["shared", "static"])
-def sanitized(request, build_dir):
+def sanitized(request, build_dir, source_dir):
     program = build_dir / f"bin/preload_asan_{request.param}"
     if not program.exists():
         pytest.skip(f"the compiler has no {request.param} AddressSanitizer runtime")
     # Older runtimes crash at random under the wider address randomisation of newer kernels.
-    return ("setarch", "--addr-no-randomize", program)
+    return (source_dir / "scripts/without-aslr", program)
 
 
 def test_a_program_built_with_address_sanitizer_is_left_alone(launcher, sanitized):
