@@ -20,7 +20,7 @@ std::string Ending::describe() const {
 ChildSignals::ChildSignals() {
   sigprocmask(SIG_SETMASK, nullptr, &mask_);
   for (std::size_t index = 0; index < kChanged.size(); ++index) {
-    struct sigaction action {};
+    struct sigaction action{};
     action.sa_handler = kChanged[index] == SIGCHLD ? SIG_DFL : SIG_IGN;
     sigaction(kChanged[index], &action, &actions_[index]);
   }

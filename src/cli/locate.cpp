@@ -59,7 +59,7 @@ bool make_private_directory(const fs::path& directory) {
   std::error_code ignored;
   fs::create_directories(directory.parent_path(), ignored);
   mkdir(directory.c_str(), S_IRWXU);
-  struct stat status {};
+  struct stat status{};
   return lstat(directory.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
          status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }

@@ -14,7 +14,7 @@ namespace {
 
 /// What execve would say of the file's type and permissions; 0 if nothing.
 int execute_fault(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   if (stat(path.c_str(), &status) != 0) return errno;
   if (S_ISDIR(status.st_mode)) return EISDIR;
   return S_ISREG(status.st_mode) && eaccess(path.c_str(), X_OK) == 0 ? 0 : EACCES;
@@ -70,7 +70,7 @@ std::optional<std::string> why_not_preloaded(const std::string& path) {
   const bool is_elf = read_record(file, 0, header) && !std::memcmp(header.e_ident, ELFMAG, SELFMAG);
   if (file && !is_elf) return std::nullopt;  // A script: its interpreter decides.
 
-  struct stat status {};
+  struct stat status{};
   if (stat(path.c_str(), &status) != 0) return std::nullopt;
   if (((status.st_mode & S_ISUID) != 0 && status.st_uid != getuid()) ||
       ((status.st_mode & S_ISGID) != 0 && status.st_gid != getgid())) {

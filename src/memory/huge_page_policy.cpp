@@ -25,6 +25,12 @@ constexpr std::size_t kWindowGrowth = 8;
 constexpr std::size_t kLargestFixedWindow = 128 * kMiB / kHostPageSize;
 constexpr std::size_t kWindowDivisor = 8;
 
+/// A collapse takes 0.2 ms when a huge page is at hand and 4 ms when the host must supply it, and
+/// 512 small faults take 0.8 ms. Timing one for every 64 MiB of growth adds at most a sixth to
+/// that.
+constexpr os::Duration kDearCollapse = 1500us;
+constexpr std::size_t kPagesBetweenTimings = 32;
+
 /// Each look takes about 5 µs. After this many pages that are not dense, the rest can wait.
 constexpr int kMostMisses = 6;
 
@@ -54,9 +60,16 @@ bool HugePagePolicy::enabled() {
 
 void HugePagePolicy::add(Range range, std::size_t most_risk) {
   const std::size_t count = range.size / kHostPageSize;
-  const bool granted = most_risk != 0 && has_credit(count, most_risk / kHostPageSize);
+  const bool granted =
+      most_risk != 0 && has_credit(count, most_risk / kHostPageSize) && are_cheap();
+  added_since_timing_ += count;
   for (Address at = range.start; at < range.end(); at += kHostPageSize) {
-    pages_[at] = {.link = {}, .address = at, .stake = 0, .stage = Stage::kVacant, .huge = false};
+    pages_[at] = {.link = {},
+                  .address = at,
+                  .stake = 0,
+                  .stage = Stage::kVacant,
+                  .huge = false,
+                  .was_thin = false};
     set_stage(pages_[at], Stage::kWatched);
   }
   if (!granted) return advise(range, MADV_NOHUGEPAGE);
@@ -85,7 +98,9 @@ void HugePagePolicy::add(Range range, std::size_t most_risk) {
 void HugePagePolicy::move(Address from, Address to) {
   Page& old = pages_[from];
   Page& page = pages_[to];
-  page = {.link = {}, .address = to, .stake = old.stake, .stage = Stage::kVacant, .huge = old.huge};
+  page = old;
+  page.address = to;
+  page.stage = Stage::kVacant;
   set_stage(page, old.stage);
   if (open_probe_ == &old) open_probe_ = &page;
   // What stays behind is an empty page of the same kind, which is usually released next.
@@ -201,10 +216,30 @@ bool HugePagePolicy::examine(Stage stage, os::PageMap& map) {
     return true;
   }
   risk_ -= std::exchange(page.stake, 0);
+  page.was_thin = !page.huge;
   set_huge(range);
   set_stage(page, Stage::kDense);
   most_proved_ = std::max(most_proved_, proved());
   return true;
+}
+
+/// A huge page can cost more than 512 small ones: when the kernel has to compact memory for it, or
+/// in a virtual machine that hands its free huge pages back to the host. Growth then stays on small
+/// pages, and they are collapsed at leisure.
+bool HugePagePolicy::are_cheap() {
+  if (added_since_timing_ >= kPagesBetweenTimings && !dense_.empty()) collapse_next();
+  return !dear_;
+}
+
+void HugePagePolicy::collapse_next() {
+  Page& page = *dense_.front();
+  set_stage(page, Stage::kSettled);
+  const os::Duration start = os::now(CLOCK_THREAD_CPUTIME_ID);
+  // Before Linux 6.1 this fails, and the kernel's own thread gets to the page in time.
+  advise({page.address, kHostPageSize}, os::kAdviseCollapse);
+  if (!page.was_thin) return;  // It may have been huge all along.
+  dear_ = os::now(CLOCK_THREAD_CPUTIME_ID) - start > kDearCollapse;
+  added_since_timing_ = 0;
 }
 
 void HugePagePolicy::tend_now() {
@@ -218,10 +253,8 @@ void HugePagePolicy::tend_now() {
   while (os::now() < end) {
     if (!probes_.empty() && probe_misses < kMostMisses) {
       if (!examine(Stage::kProbe, map)) ++probe_misses;
-    } else if (Page* page = dense_.front()) {
-      // Before Linux 6.1 this fails, and the kernel's own thread gets to the page in time.
-      advise({page->address, kHostPageSize}, os::kAdviseCollapse);
-      set_stage(*page, Stage::kSettled);
+    } else if (!dense_.empty()) {
+      collapse_next();
       progress = true;
     } else if (!watched_.empty() && misses < kMostMisses * kMostMisses) {
       if (!examine(Stage::kWatched, map)) ++misses;

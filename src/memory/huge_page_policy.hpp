@@ -59,6 +59,7 @@ class HugePagePolicy {
     std::uint32_t stake;  // The pages granted on the strength of this probe.
     Stage stage;
     bool huge;
+    bool was_thin;  // When it was found dense.
   };
   using Pages = List<Page, &Page::link>;
 
@@ -70,6 +71,8 @@ class HugePagePolicy {
   [[nodiscard]] std::size_t window() const;
   bool has_credit(std::size_t count, std::size_t most_risk);
   bool examine(Stage stage, os::PageMap& map);
+  bool are_cheap();
+  void collapse_next();
   void tend_now();
 
   AddressMap<Page, kHostPageShift> pages_;
@@ -79,8 +82,10 @@ class HugePagePolicy {
   Pages settled_;
   Page* open_probe_ = nullptr;  // Small grants share a probe.
   std::optional<bool> available_;
+  bool dear_ = false;
 
   // In pages.
+  std::size_t added_since_timing_ = SIZE_MAX / 2;
   std::size_t inherited_ = 0;
   std::size_t huge_ = 0;
   std::size_t risk_ = 0;

@@ -28,10 +28,10 @@ struct Headroom {
 std::optional<Headroom> read_headroom(const char* root = "");
 
 enum class HugePageMode : std::uint8_t {
-  kUnsupported,     ///< Not in this kernel, or of another size than 2 MiB.
-  kNever,           ///< Switched off for the machine.
-  kOffForProcess,   ///< Switched off by prctl.
-  kOnRequest,       ///< "madvise"
+  kUnsupported,    ///< Not in this kernel, or of another size than 2 MiB.
+  kNever,          ///< Switched off for the machine.
+  kOffForProcess,  ///< Switched off by prctl.
+  kOnRequest,      ///< "madvise"
   kAlways,
 };
 

@@ -160,7 +160,7 @@ TEST(Headroom, IsReadWithACancellationPending) {
 }
 
 TEST(Headroom, OfThisMachineFitsInItsMemory) {
-  struct sysinfo machine {};
+  struct sysinfo machine{};
   ASSERT_EQ(sysinfo(&machine), 0);
   const Headroom headroom = read_headroom().value_or(Headroom{});
   EXPECT_GT(headroom.available, 0U);

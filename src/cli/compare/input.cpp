@@ -14,7 +14,7 @@ constexpr std::size_t kChunk = 64 * kKiB;  // What a pipe holds.
 }  // namespace
 
 Input::Input() {
-  struct stat status {};
+  struct stat status{};
   if (fstat(STDIN_FILENO, &status) != 0) throw errno_error("cannot examine standard input");
   if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)) {
     recording_ = make_temporary_file();

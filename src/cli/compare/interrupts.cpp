@@ -11,7 +11,7 @@ Interrupts::Interrupts() {
   sigemptyset(&wanted);
   sigaddset(&wanted, SIGCHLD);
   for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM}) {
-    struct sigaction action {};
+    struct sigaction action{};
     sigaction(signal, nullptr, &action);
     if (action.sa_handler != SIG_IGN) sigaddset(&wanted, signal);  // As under nohup.
   }
