@@ -1,4 +1,4 @@
-"""Every case. Step counts give about three seconds of work on two cores under a fast allocator."""
+"""Every case. Step counts give three to five seconds of work on two cores under a fast allocator."""
 
 import sys
 
@@ -6,9 +6,9 @@ from bench import inputs
 from bench.cases import WITHOUT_TORCH, Bystander, Case, Micro, Workload
 
 MODELS = (
-    Workload("resnet50", "resnet_inference", steps=4),
-    Workload("bert", "bert_inference", steps=4),
-    Workload("gpt2", "gpt2_training", steps=4),
+    Workload("resnet50", "resnet_inference", steps=8),
+    Workload("bert", "bert_inference", steps=8),
+    Workload("gpt2", "gpt2_training", steps=8),
 )
 WORKLOADS = (
     *MODELS,

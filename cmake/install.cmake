@@ -2,7 +2,7 @@
 # Every path in it is relative, so an installed tree can be moved.
 include(CMakePackageConfigHelpers)
 
-set_target_properties(trimtab trimtab_preload PROPERTIES INSTALL_RPATH $ORIGIN)
+set_target_properties(trimtab PROPERTIES INSTALL_RPATH $ORIGIN)
 set_target_properties(trimtab_core PROPERTIES EXPORT_NAME core)
 target_compile_features(trimtab INTERFACE cxx_std_17)
 
@@ -11,7 +11,7 @@ file(RELATIVE_PATH libdir ${bindir_parent} ${CMAKE_INSTALL_FULL_LIBDIR})
 target_compile_definitions(trimtab_cli PRIVATE TRIMTAB_LIBDIR="${libdir}")
 
 install(TARGETS trimtab trimtab_core EXPORT trimtab INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(TARGETS trimtab_preload LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(TARGETS trimtab_preload trimtab_preload_new LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(TARGETS trimtab_cli)
 install(DIRECTORY include/trimtab TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)

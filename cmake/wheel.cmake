@@ -1,8 +1,8 @@
 # What a wheel holds besides python/trimtab/. src/cli/locate.cpp knows this layout.
-set_target_properties(trimtab_preload PROPERTIES INSTALL_RPATH $ORIGIN)
 
 # A wheel has no symbolic links: a link for the linker would become a second copy of the core.
-install(TARGETS trimtab_core trimtab_preload LIBRARY DESTINATION trimtab/lib NAMELINK_SKIP)
+install(TARGETS trimtab_core trimtab_preload trimtab_preload_new
+  LIBRARY DESTINATION trimtab/lib NAMELINK_SKIP)
 install(TARGETS trimtab_python LIBRARY DESTINATION trimtab)
 install(FILES ${PROJECT_BINARY_DIR}/python/trimtab/_version.py DESTINATION trimtab)
 install(TARGETS trimtab_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})

@@ -45,7 +45,7 @@ void trimtab_heap_destroy(trimtab_heap* heap) { detail::destroy_heap(core_of(hea
 
 trimtab_status trimtab_heap_allocate(trimtab_heap* heap, size_t size, size_t alignment,
                                      void** block) {
-  return allocate<detail::allocate>(heap, size, alignment, block);
+  return allocate<detail::allocate_aligned>(heap, size, alignment, block);
 }
 
 trimtab_status trimtab_heap_allocate_zeroed(trimtab_heap* heap, size_t size, size_t alignment,

@@ -1,6 +1,7 @@
 #include "cli/environment.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include "cli/error.hpp"
@@ -20,10 +21,16 @@ void set_variable(const char* name, const std::string& value) {
 bool is_switched_on(const char* name) { return get_variable(name, "0") != "0"; }
 
 bool is_our_library(std::string_view path) {
-  std::string_view name = path.substr(path.rfind('/') + 1);
-  if (!name.starts_with(kPreloadLibrary)) return false;
-  name.remove_prefix(kPreloadLibrary.size());
-  return name.find_first_not_of(".0123456789") == std::string_view::npos;
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return std::ranges::any_of(std::array{kPreloadLibrary, kPreloadLibraryWithNew}, [&](auto ours) {
+    return name.starts_with(ours) &&
+           name.find_first_not_of(".0123456789", ours.size()) == std::string_view::npos;
+  });
+}
+
+bool preloads_other_allocator() {
+  // By name, as jemalloc, tcmalloc, mimalloc and their kin go. A miss only costs speed.
+  return edit_preload_list(get_variable("LD_PRELOAD"), "").find("alloc") != std::string::npos;
 }
 
 std::string edit_preload_list(std::string_view list, std::string_view first) {

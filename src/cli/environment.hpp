@@ -16,6 +16,8 @@ bool is_switched_on(const char* name);
 /// Whether this path names any copy of Trimtab's preloaded library.
 bool is_our_library(std::string_view path);
 
+bool preloads_other_allocator();
+
 /// An LD_PRELOAD value with `first`, unless that is empty, and then the entries of `list` that
 /// are not ours, in their order.
 std::string edit_preload_list(std::string_view list, std::string_view first);

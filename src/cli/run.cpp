@@ -44,7 +44,9 @@ std::string start_stats_file(const std::string& name) {
 void run(const RunOptions& options) {
   const std::string& name = options.command.front();
   const std::string program = find_program(name);
-  preload_first(preload_entry(locate_library(own_executable())));
+  std::filesystem::path library = locate_library(own_executable());
+  if (preloads_other_allocator()) library.replace_filename(kPreloadLibraryWithNew);
+  preload_first(preload_entry(library));
   if (options.no_memory) set_variable("TRIMTAB_NO_MEMORY", "1");
   if (!options.stats_file.empty()) {
     set_variable("TRIMTAB_STATS", start_stats_file(options.stats_file));

@@ -92,7 +92,7 @@ struct MallocFamily {
                         ? heap.allocate(size, kAlignment, false, caller)
                         : nullptr;
       if (grown != nullptr) {
-        std::memcpy(grown, block, old_size);
+        std::memcpy(grown, block, std::min(old_size, size));
         next.free(block);
         return grown;
       }

@@ -18,7 +18,9 @@ class BlockMap {
     explicit Entry(Address bits) : bits_(bits) {}
 
     [[nodiscard]] Slab* slab() const {
-      return (bits_ & kSlabTag) != 0 ? static_cast<Slab*>(pointer_to(bits_ - kSlabTag)) : nullptr;
+      if ((bits_ & kSlabTag) == 0) return nullptr;
+      if (bits_ == kSlabTag) __builtin_unreachable();
+      return static_cast<Slab*>(pointer_to(bits_ - kSlabTag));
     }
 
     /// The run of the live large block at `address`, or null. Entries of freed blocks are left in

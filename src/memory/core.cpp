@@ -44,6 +44,10 @@ using MessageBuffer = std::array<char, 400>;
   return nullptr;
 }
 
+[[gnu::noinline]] void refuse_unless_null(const void* block) noexcept {
+  if (block != nullptr) memory::stop_at_bad_pointer("deallocate", block);
+}
+
 [[gnu::noinline]] void* allocate_checked(HeapCore& heap, std::size_t size, std::size_t alignment,
                                          bool zeroed) {
   if (!is_power_of_two(alignment)) return fail_for_alignment(alignment);
@@ -77,11 +81,15 @@ void destroy_heap(HeapCore* heap) noexcept {
   os::free_bookkeeping(host_heap, sizeof(HostHeap));
 }
 
-void* allocate(HeapCore* heap, std::size_t size, std::size_t alignment) noexcept {
-  if (alignment == memory::kSmallestClass) [[likely]] {
-    if (void* block = heap->allocate_cached(size)) [[likely]]
-      return block;
-  }
+void* allocate(HeapCore* heap, std::size_t size) noexcept {
+  if (void* block = heap->allocate_cached(size)) [[likely]]
+    return block;
+  return allocate_checked(*heap, size, memory::kSmallestClass, false);
+}
+
+void* allocate_aligned(HeapCore* heap, std::size_t size, std::size_t alignment) noexcept {
+  if (alignment <= memory::kSmallestClass && is_power_of_two(alignment))
+    return allocate(heap, size);
   return allocate_checked(*heap, size, alignment, false);
 }
 
@@ -90,16 +98,14 @@ void* allocate_zeroed(HeapCore* heap, std::size_t size, std::size_t alignment) n
 }
 
 void* reallocate(HeapCore* heap, void* block, std::size_t size) noexcept {
-  if (block == nullptr) return allocate(heap, size, memory::kSmallestClass);
+  if (block == nullptr) return allocate(heap, size);
   if (heap->usable_size(block) == 0) memory::stop_at_bad_pointer("reallocate", block);
   void* resized = heap->reallocate(block, size);
   return resized != nullptr ? resized : fail_for_memory(*heap, size);
 }
 
 void deallocate(HeapCore* heap, void* block) noexcept {
-  heap->deallocate(block, [block] {
-    if (block != nullptr) memory::stop_at_bad_pointer("deallocate", block);
-  });
+  heap->deallocate(block, [block] { refuse_unless_null(block); });
 }
 
 std::size_t release(HeapCore* heap) noexcept { return heap->release(); }

@@ -11,6 +11,9 @@ namespace {
 
 constexpr std::size_t kCacheLine = 64;
 
+/// One way of the first-level cache. It also keeps a block in the granule where its run starts.
+constexpr std::size_t kStaggerRange = 4 * kKiB;
+
 }  // namespace
 
 void* HeapCore::allocate(const Request& request) {
@@ -27,7 +30,7 @@ void* HeapCore::allocate_small(unsigned size_class) {
   const auto pop_cached = [&](ThreadCache* cache) -> void* {
     if (cache == nullptr) return nullptr;
     SmallBin& bin = cache->bins[size_class];
-    return bin.ready.count() != 0 || bin.recycle() ? cache->pop(size_class) : nullptr;
+    return bin.ready.count() != 0 || bin.recycle() ? bin.ready.pop() : nullptr;
   };
   if (void* block = pop_cached(caches_.current())) return block;
 
@@ -41,9 +44,9 @@ void* HeapCore::allocate_small(unsigned size_class) {
     if (!slabs_.has_stock(size_class)) return nullptr;
   }
   if (cache != nullptr) {
-    BlockStack& ready = cache->bins[size_class].ready;
-    ready.set_count(slabs_.take(size_class, ready.slots().first(ready.slots().size() / 2)));
-    return cache->pop(size_class);
+    SmallBin& bin = cache->bins[size_class];
+    bin.supply(slabs_.take(size_class, bin.ready.slots().first(bin.ready.slots().size() / 2)));
+    return bin.ready.pop();
   }
   std::array<SmallBlock, 1> one{};
   slabs_.take(size_class, one);
@@ -54,7 +57,8 @@ void* HeapCore::allocate_small(unsigned size_class) {
 
 void* HeapCore::allocate_large(const Request& request) {
   const std::size_t span = span_for(request.size, request.for_malloc);
-  Run* run = request.alignment <= quantum_ && !request.zeroed ? unpark(span) : nullptr;
+  Run* run =
+      request.alignment <= quantum_ && !request.zeroed ? unpark(caches_.current(), span) : nullptr;
   if (run == nullptr) {
     const Visit visit(*this, /*wait_for_fork=*/!request.for_malloc);
     if (!visit) return nullptr;
@@ -63,7 +67,7 @@ void* HeapCore::allocate_large(const Request& request) {
     if (run == nullptr) return nullptr;
     blocks_.set(run);
     run->epoch = epoch_.load(std::memory_order_relaxed);
-    count_allocation();
+    count_large_allocation();
   }
   const Address block = run->range.start + stagger(*run, request);
   if (request.zeroed && !run->clean) source_.zero(run->range);
@@ -77,7 +81,8 @@ void* HeapCore::allocate_large(const Request& request) {
 std::size_t HeapCore::stagger(const Run& run, const Request& request) const {
   if (!request.for_malloc || request.alignment > kCacheLine) return 0;
   constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
-  const std::size_t slack = std::min(run.range.size - request.size - kMallocSlack, quantum_ - 1);
+  const std::size_t slack =
+      std::min(run.range.size - request.size - kMallocSlack, kStaggerRange - 1);
   const std::uint64_t fraction = (run.range.start / kCacheLine * kGoldenRatio) >> 48;
   return round_down(slack * fraction >> 16, kCacheLine);
 }
@@ -90,7 +95,7 @@ Run* HeapCore::take_run(std::size_t span, const Request& request) {
   if (run == nullptr && evict_all_parked()) run = pages_.reuse(span, alignment, request.zeroed);
   // The second try is for a page that was lost in the first, or that cached small blocks pinned.
   for (int tries = 0; run == nullptr && tries < 2; ++tries) {
-    if (request.for_malloc && !pages_.should_grow()) break;
+    if (request.for_malloc && !pages_.should_grow(span)) break;
     if (tries > 0 && cache != nullptr) drain(*cache);
     run = pages_.assemble(span, alignment, request.zeroed);
   }
@@ -139,6 +144,9 @@ void* HeapCore::resize_large(Run* run, std::size_t size, bool for_malloc) {
 }
 
 void HeapCore::deallocate_small(unsigned size_class, SmallBlock block) {
+  if (ThreadCache* cache = caches_.current();
+      cache != nullptr && cache->bins[size_class].freed.push(block))
+    return;
   const Visit visit(*this, /*wait_for_fork=*/true);
   if (!visit) return;  // Inside the heap already. Losing one small block beats a deadlock.
   ThreadCache* cache = caches_.find_or_create();
@@ -153,6 +161,7 @@ void HeapCore::deallocate_small(unsigned size_class, SmallBlock block) {
 }
 
 void HeapCore::deallocate_large(Run* run) {
+  if (caches_.latest() == nullptr && park(caches_.current(), run)) return;
   const Visit visit(*this, /*wait_for_fork=*/false);
   if (!visit) {
     run->by_size.next = deferred_.load(std::memory_order_relaxed);
@@ -184,9 +193,9 @@ void HeapCore::free_deferred() {
   }
 }
 
-void HeapCore::count_allocation() {
+void HeapCore::count_large_allocation() {
   if (ThreadCache* cache = caches_.current()) {
-    cache->count_allocation();
+    cache->count_large_allocation();
   } else {
     ++allocations_;
   }

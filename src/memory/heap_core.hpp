@@ -40,10 +40,10 @@ class HeapCore {
   /// The common cases of `allocate`, for an alignment up to `kSmallestClass`. Null is no failure.
   [[nodiscard]] void* allocate_cached(std::size_t size) {
     if (size <= kGranule) [[likely]] {
-      ThreadCache* cache = caches_.current();
-      return cache != nullptr ? cache->pop(class_of(size)) : nullptr;
+      ThreadCache* cache = caches_.latest();
+      return cache != nullptr ? cache->bins[class_of(size)].ready.pop() : nullptr;
     }
-    Run* run = size <= SIZE_MAX / 2 ? unpark(round_up(size, quantum_)) : nullptr;
+    Run* run = size <= SIZE_MAX / 2 ? unpark(caches_.latest(), round_up(size, quantum_)) : nullptr;
     if (run == nullptr) return nullptr;
     run->block.store(run->range.start, std::memory_order_relaxed);
     return pointer_to(run->range.start);
@@ -60,26 +60,22 @@ class HeapCore {
   template <class Refuse>
   void deallocate(void* block, Refuse refuse) {
     const BlockMap::Entry entry = blocks_.find(address_of(block));
-    ThreadCache* cache = caches_.current();
     if (Slab* slab = entry.slab()) [[likely]] {
       LiveFlag* live = slab->flag_at(address_of(block));
       if (live == nullptr || !live->load(std::memory_order_relaxed)) [[unlikely]]
         return refuse();
       const unsigned size_class = slab->size_class;
       live->store(false, std::memory_order_relaxed);
-      if (cache == nullptr || !cache->bins[size_class].freed.push({block, live})) [[unlikely]] {
-        deallocate_small(size_class, {block, live});
-      }
-      return;
+      ThreadCache* cache = caches_.latest();
+      if (cache != nullptr && cache->bins[size_class].freed.push({block, live})) [[likely]]
+        return;
+      return deallocate_small(size_class, {block, live});
     }
     Run* run = entry.live_run(address_of(block));
     if (run == nullptr) [[unlikely]]
       return refuse();
     run->block.store(0, std::memory_order_relaxed);
-    if (cache == nullptr || run->epoch != epoch_.load(std::memory_order_relaxed) ||
-        !cache->parking.park(run)) {
-      deallocate_large(run);
-    }
+    if (!park(caches_.latest(), run)) deallocate_large(run);
   }
 
   /// For a live block. Null leaves it as it was.
@@ -118,11 +114,16 @@ class HeapCore {
     return round_up(std::max(size, kGranule + 1) + (for_malloc ? kMallocSlack : 0), quantum_);
   }
 
-  Run* unpark(std::size_t span) {
-    ThreadCache* cache = caches_.current();
-    if (cache == nullptr || cache->allocations() % kAllocationsBetweenVisits == 0) return nullptr;
+  bool park(ThreadCache* cache, Run* run) {
+    return cache != nullptr && run->epoch == epoch_.load(std::memory_order_relaxed) &&
+           cache->parking.park(run);
+  }
+
+  static Run* unpark(ThreadCache* cache, std::size_t span) {
+    if (cache == nullptr || cache->large_allocations() % kAllocationsBetweenVisits == 0)
+      return nullptr;
     Run* run = cache->parking.unpark(span);
-    if (run != nullptr) cache->count_allocation();
+    if (run != nullptr) cache->count_large_allocation();
     return run;
   }
 
@@ -135,7 +136,7 @@ class HeapCore {
   void deallocate_large(Run* run);
   void free_run(Run* run);
   void free_deferred();
-  void count_allocation();
+  void count_large_allocation();
 
   std::size_t release_locked();
   bool release_unused();

@@ -31,11 +31,19 @@ constinit thread_local bool locked_for_fork = false;
 
 }  // namespace
 
-void HeapRegistry::add(HeapCore& heap) {
+// At load, so that the libraries which use Trimtab register their fork handlers later. Theirs then
+// run first, while the heaps are still open.
+[[gnu::constructor]] static void watch_process_early() { HeapRegistry::watch_process(); }
+
+void HeapRegistry::watch_process() {
   pthread_once(&state.once, [] {
     ThreadCaches::watch_thread_exits(thread_ends);
     pthread_atfork(before_fork, [] { after_fork(false); }, [] { after_fork(true); });
   });
+}
+
+void HeapRegistry::add(HeapCore& heap) {
+  watch_process();
   const std::scoped_lock guard(state.lock);
   state.heaps.push_back(&heap);
 }
@@ -74,7 +82,10 @@ void HeapRegistry::tend() {
 }
 
 void HeapRegistry::thread_ends() {
-  const std::scoped_lock guard(state.lock);
+  // A fork handler may be waiting for this thread to end. Its caches then stay behind, for the next
+  // thread that gets its thread-local storage.
+  if (!state.lock.lock_if_safe()) return;
+  const std::scoped_lock guard(std::adopt_lock, state.lock);
   state.for_each([](HeapCore& heap) {
     const std::scoped_lock heap_guard(heap.lock_);
     if (ThreadCache* cache = heap.caches_.find()) heap.retire(*cache);

@@ -10,6 +10,9 @@ class HeapCore;
 /// Its lock comes before any heap's.
 class HeapRegistry {
  public:
+  /// Starts to follow forks and ending threads. A second call does nothing.
+  static void watch_process();
+
   static void add(HeapCore& heap);
   static void remove(HeapCore& heap);
 

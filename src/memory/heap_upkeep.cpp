@@ -73,10 +73,9 @@ void HeapCore::end_parking() {
 
 void HeapCore::drain(ThreadCache& cache) {
   for (SmallBin& bin : cache.bins) {
-    for (BlockStack* stack : {&bin.ready, &bin.freed}) {
-      slabs_.give(stack->blocks());
-      stack->set_count(0);
-    }
+    slabs_.give(bin.ready.blocks());
+    slabs_.give(bin.freed.blocks());
+    bin.clear();
   }
 }
 
@@ -106,10 +105,7 @@ void HeapCore::after_fork(bool in_child) {
     caches_.for_each([&](ThreadCache& cache) {
       if (&cache == own) return;
       // Its thread may have been halfway through a change, so its small blocks are abandoned.
-      for (SmallBin& bin : cache.bins) {
-        bin.ready.set_count(0);
-        bin.freed.set_count(0);
-      }
+      for (SmallBin& bin : cache.bins) bin.clear();
       retire(cache);
     });
   }

@@ -53,15 +53,25 @@ bool is_readable(Address address) {
   return syscall(SYS_faccessat, -1, address, F_OK) == 0 || errno != EFAULT;
 }
 
+/// False if anything is mapped in the range.
+bool fill_hole(Range range) {
+  void* const result = map_vacant(range.start, range.size, MAP_FIXED_NOREPLACE);
+  if (address_of(result) == range.start) return true;
+  if (result != MAP_FAILED) os::calls().munmap(result, range.size);  // Before Linux 4.17.
+  return false;
+}
+
+bool is_wholly_mapped(Address page) {
+  std::array<unsigned char, kHostPageSize / (4 * kKiB)> ignored{};
+  return mincore(pointer_to(page), kHostPageSize, ignored.data()) == 0;
+}
+
 /// Older kernels unmap a move's destination before they find that the move must fail. Returns
 /// whether the page is still ours, or ours again.
 bool reclaim_vacant_page(Address page) {
-  void* const result = map_vacant(page, kHostPageSize, MAP_FIXED_NOREPLACE);
-  if (address_of(result) == page) return true;
-  if (result != MAP_FAILED) os::calls().munmap(result, kHostPageSize);
+  if (fill_hole({page, kHostPageSize})) return true;
   // Something is mapped there. It is our own mapping if it has no gap and no access.
-  std::array<unsigned char, kHostPageSize / (4 * kKiB)> ignored{};
-  return mincore(pointer_to(page), kHostPageSize, ignored.data()) == 0 && !is_readable(page) &&
+  return is_wholly_mapped(page) && !is_readable(page) &&
          !is_readable(page + kHostPageSize - os::base_page_size());
 }
 
@@ -157,6 +167,20 @@ bool HostSource::release(Range range) {
   return true;
 }
 
+void HostSource::forked(bool in_child) {
+  huge_pages_.forked(in_child);
+  if (!in_child || !changed_pages_.ever_marked()) return;
+  // A block under MADV_DONTFORK leaves a hole in the child, where another allocator's blocks would
+  // be taken for ours.
+  huge_pages_.for_each_page([&](Address start) {
+    const Range page{start, kHostPageSize};
+    if (!changed_pages_.any_in(page) || is_wholly_mapped(start) || fill_hole(page)) return;
+    for (Range part{start, geometry().quantum}; part.start < page.end(); part.start = part.end()) {
+      if (changed_pages_.any_in(part)) fill_hole(part);
+    }
+  });
+}
+
 bool HostSource::reset(Range range) {
   drop_memory(range);  // For MPI's watchers.
   if (os::calls().mmap(pointer_to(range.start), range.size, PROT_READ | PROT_WRITE,
@@ -183,7 +207,8 @@ void HostSource::zero(Range range) {
 void HostSource::copy(Range from, Address to) { copy_sparingly(from, to); }
 
 bool HostSource::discard(Range range) {
-  if (!drop_memory(range)) return false;
+  // Where base pages are larger than slabs, the kernel would round the range over a neighbour.
+  if ((range.start | range.size) % geometry().quantum != 0 || !drop_memory(range)) return false;
   huge_pages_.deny(range.outer(kHostPageSize));
   return true;
 }

@@ -30,9 +30,9 @@ class HostSource final : public PageSource {
   void copy(Range from, Address to) override;
   bool discard(Range range) override;
   void tend() override { huge_pages_.tend(); }
-  void forked(bool in_child) override { huge_pages_.forked(in_child); }
+  void forked(bool in_child) override;
   void update_spare_limit() override;
-  bool is_crowded() override { return mappings_.is_nearly_gone(); }
+  bool is_crowded(bool look_afresh) override { return mappings_.is_nearly_gone(look_afresh); }
 
   /// Follows the program's own MADV_HUGEPAGE, for the whole pages in a range.
   void grant_huge_pages(Range range) { huge_pages_.grant(range.inner(kHostPageSize)); }

@@ -65,6 +65,7 @@ void keep_house() {
 
 void* run(void* /*unused*/) {
   prctl(PR_SET_NAME, "trimtab");
+  os::leave_descriptor_table();
   thread_id = syscall(SYS_gettid);
   do {
     keep_house();

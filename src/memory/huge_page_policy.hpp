@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 
 #include "memory/address_map.hpp"
@@ -46,6 +47,15 @@ class HugePagePolicy {
 
   /// After a fork, a write breaks a huge page up. Each is collapsed again once it is ours alone.
   void forked(bool in_child);
+
+  /// Visits the address of each backed page.
+  template <class Visit>
+  void for_each_page(Visit visit) const {
+    for (const Pages* list : {&probes_, &watched_, &dense_, &settled_}) {
+      for (const Page* page = list->front(); page != nullptr; page = list->next(page))
+        visit(page->address);
+    }
+  }
 
   /// Whether the machine and the process allow huge pages.
   static bool available();

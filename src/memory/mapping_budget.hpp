@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "os/clock.hpp"
 #include "os/machine.hpp"
 
 namespace trimtab::memory {
@@ -16,11 +17,14 @@ class MappingBudget {
     return left_ > limit_ / 4 + kMappingsPerCall * kFewestCallsBetweenCounts;
   }
 
-  /// It looks only once a move or a failure has given cause.
-  [[nodiscard]] bool is_nearly_gone() {
+  /// Counting takes 0.3 ms in a usual process, so it looks only when it is given cause, and afresh
+  /// at most every 50 ms.
+  [[nodiscard]] bool is_nearly_gone(bool look_afresh) {
+    constexpr std::size_t kVeryLast = kMappingsPerCall * kFewestCallsBetweenCounts;
+    if (look_afresh && os::coarse_now() >= next_look_) doubt();
     if (limit_ == 0 && !doubted_) return false;
     count_call();
-    return left_ < kMappingsPerCall * kFewestCallsBetweenCounts;
+    return left_ < kVeryLast;
   }
 
   /// A call has failed, perhaps because the program has made many mappings since the last count.
@@ -40,6 +44,7 @@ class MappingBudget {
       const std::size_t for_moves = left_ - std::min(left_, limit_ / 4);
       calls_to_recount_ = std::max(for_moves / kMappingsPerCall, kFewestCallsBetweenCounts);
       doubted_ = false;
+      next_look_ = os::coarse_now() + std::chrono::milliseconds(50);
     }
     --calls_to_recount_;
   }
@@ -48,6 +53,7 @@ class MappingBudget {
   std::size_t left_ = 0;
   std::size_t calls_to_recount_ = 0;
   bool doubted_ = false;
+  os::Duration next_look_{};
 };
 
 }  // namespace trimtab::memory

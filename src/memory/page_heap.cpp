@@ -135,7 +135,7 @@ std::size_t PageHeap::release_all() {
   const std::size_t released = release_idle() + stock_.discard_warm();
   source_.update_spare_limit();
   // The caller may be short of address space or of mappings, and not of memory.
-  if (source_.spare_limit() != SIZE_MAX || source_.is_crowded()) stock_.shed_vacant(0);
+  if (source_.spare_limit() != SIZE_MAX || source_.is_crowded(false)) stock_.shed_vacant(0);
   return released;
 }
 

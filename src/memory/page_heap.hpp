@@ -28,9 +28,11 @@ class PageHeap {
 
   /// Whether to grow for a request that another allocator could serve. Each reservation may end in
   /// a page that is mostly unused, and that too must stay within the source's spare limit.
-  [[nodiscard]] bool should_grow() const {
+  [[nodiscard]] bool should_grow(std::size_t size) const {
+    const bool reserves_again =
+        runs_.reservations() > 0 && runs_.vacant().best_fit(size) == nullptr;
     return runs_.reservations() * runs_.page_size() < source_.spare_limit() / 2 &&
-           !source_.is_crowded();
+           !source_.is_crowded(/*look_afresh=*/reserves_again);
   }
 
   /// `drop` gives the block's whole pages back instead of keeping them.

@@ -72,7 +72,7 @@ class PageSource {
   }
   virtual void update_spare_limit() {}
   /// Whether growth would take something that the program is about to run out of.
-  virtual bool is_crowded() { return false; }
+  virtual bool is_crowded(bool /*look_afresh*/) { return false; }
 
  protected:
   ~PageSource() = default;  // A virtual one would need libstdc++'s operator delete.

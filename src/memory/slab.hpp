@@ -22,13 +22,10 @@ struct SmallBlock {
 /// A run cut into blocks of one class. The record is followed by a `LiveFlag` for each block, and
 /// then by a bit for each that is set while the block is in stock.
 struct Slab {
-  /// Above the largest slab times the largest block, as exact division needs.
-  static constexpr std::uint64_t kScale = std::uint64_t{1} << 40;
-
   Link<Slab> link;
   Run* run = nullptr;
   Address start = 0;
-  std::uint64_t reciprocal = 0;  ///< `kScale` over the block size, rounded up.
+  std::uint64_t reciprocal = 0;  ///< 2^64 over the block size, rounded up.
   std::uint32_t size_class = 0;
   std::uint32_t capacity = 0;
   std::uint32_t in_stock = 0;
@@ -41,11 +38,11 @@ struct Slab {
   /// The flag of the block that starts at `address`, which is in the slab. Null if none starts
   /// there. The flag past the last block is padding, and never set.
   LiveFlag* flag_at(Address address) {
-    // The product's high bits are the quotient. Its low bits are below the reciprocal exactly when
+    // The product's high half is the quotient. Its low half is below the reciprocal exactly when
     // the division leaves no remainder.
-    const std::uint64_t product = (address - start) * reciprocal;
-    if (product % kScale >= reciprocal) return nullptr;
-    return flags() + product / kScale;
+    const __uint128_t product = __uint128_t{address - start} * reciprocal;
+    if (static_cast<std::uint64_t>(product) >= reciprocal) return nullptr;
+    return flags() + static_cast<std::size_t>(product >> 64);
   }
 };
 

@@ -24,14 +24,13 @@ void SlabStore::add_slab(unsigned size_class, Run* run) {
   if (!records_[size_class].ensure(1)) return pages_.free(run);
   const std::uint32_t capacity = slab_capacity(size_class);
   const std::uint32_t size = kClassSizes[size_class];
-  auto* slab =
-      new (records_[size_class].take()) Slab{.link = {},
-                                             .run = run,
-                                             .start = run->range.start,
-                                             .reciprocal = (Slab::kScale + size - 1) / size,
-                                             .size_class = size_class,
-                                             .capacity = capacity,
-                                             .in_stock = capacity};
+  auto* slab = new (records_[size_class].take()) Slab{.link = {},
+                                                      .run = run,
+                                                      .start = run->range.start,
+                                                      .reciprocal = UINT64_MAX / size + 1,
+                                                      .size_class = size_class,
+                                                      .capacity = capacity,
+                                                      .in_stock = capacity};
   std::uninitialized_value_construct_n(slab->flags(), capacity + 1);
   for (std::size_t first = 0; first < capacity; first += kWordBits) {
     const std::size_t count = std::min(kWordBits, capacity - first);

@@ -30,19 +30,16 @@ class ThreadCache {
 
   [[nodiscard]] const void* thread() const { return thread_; }
 
-  /// Null if no block of the class is ready.
-  [[nodiscard]] void* pop(unsigned size_class) {
-    const SmallBlock* block = bins[size_class].ready.pop();
-    if (block == nullptr) return nullptr;
-    void* address = block->address;
-    block->live->store(true, std::memory_order_relaxed);
-    count_allocation();
-    return address;
+  void count_large_allocation() {
+    large_allocations_.store(large_allocations() + 1, std::memory_order_relaxed);
   }
-
-  void count_allocation() { allocations_.store(allocations() + 1, std::memory_order_relaxed); }
+  [[nodiscard]] std::uint64_t large_allocations() const {
+    return large_allocations_.load(std::memory_order_relaxed);
+  }
   [[nodiscard]] std::uint64_t allocations() const {
-    return allocations_.load(std::memory_order_relaxed);
+    std::uint64_t total = large_allocations();
+    for (const SmallBin& bin : bins) total += bin.allocations();
+    return total;
   }
 
   std::array<SmallBin, kClassCount> bins;
@@ -53,10 +50,10 @@ class ThreadCache {
   // A full cache then holds about 4 MiB, and a trip to the lock brings up to 64 blocks.
   static constexpr std::size_t kStackBytes = 64 * kKiB;
   static constexpr std::size_t kFewestSlots = 4;
-  static constexpr std::size_t kMostSlots = 128;
+  static constexpr std::size_t kMostSlots = BlockStack::kMostSlots;
 
   const void* thread_;
-  std::atomic<std::uint64_t> allocations_ = 0;
+  std::atomic<std::uint64_t> large_allocations_ = 0;
   // Left uninitialised, so that a thread pays only for the classes that it uses.
   std::array<SmallBlock, 2 * kMostSlots * kClassCount> slots_;
 };

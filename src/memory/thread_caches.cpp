@@ -18,7 +18,7 @@ ThreadCaches::ThreadCaches() : id_(next_id++) {}
 
 void ThreadCaches::watch_thread_exits(void (*at_exit)()) {
   const auto destructor = [](void* /*unused*/) {
-    thread = {.shortcuts = {}, .stage = Stage::kEnding};
+    thread = {.latest = {}, .shortcuts = {}, .stage = Stage::kEnding};
     exit_callback();
   };
   if (pthread_key_create(&exit_key, destructor) == 0) exit_callback = at_exit;
@@ -43,7 +43,7 @@ ThreadCache* ThreadCaches::find_or_create() {
     cache = new (pool_.take()) ThreadCache(&thread);
     list_.push_front(cache);
   }
-  thread.shortcuts[id_ % kShortcuts] = {id_, cache};
+  thread.latest = thread.shortcuts[id_ % kShortcuts] = {id_, cache};
   return cache;
 }
 

@@ -10,15 +10,27 @@
 namespace trimtab::memory {
 
 /// One heap's thread caches. They belong to the heap and not to their threads, so a heap can be
-/// destroyed while threads that used it live on. Only `current` works without the heap's lock.
+/// destroyed while threads that used it live on. Only `latest` and `current` work without the
+/// heap's lock.
 class ThreadCaches {
  public:
   ThreadCaches();
 
-  /// This thread's cache, if it is at hand.
+  /// This thread's cache, if it was the last one that the thread used.
+  [[nodiscard]] ThreadCache* latest() const {
+    if (thread.latest.id != id_) [[unlikely]]
+      return nullptr;
+    if (thread.latest.cache == nullptr) __builtin_unreachable();
+    return thread.latest.cache;
+  }
+
+  /// This thread's cache, if it is at hand. It becomes the latest.
   [[nodiscard]] ThreadCache* current() const {
+    if (ThreadCache* cache = latest()) return cache;
     const Shortcut& shortcut = thread.shortcuts[id_ % kShortcuts];
-    return shortcut.id == id_ ? shortcut.cache : nullptr;
+    if (shortcut.id != id_) return nullptr;
+    thread.latest = shortcut;
+    return shortcut.cache;
   }
 
   /// This thread's cache, or null if it has none.
@@ -51,6 +63,7 @@ class ThreadCaches {
   enum class Stage : std::uint8_t { kUnwatched, kWatched, kEnding };
   // Kept small: a library that is loaded late takes it from a reserve that all others share.
   struct ThreadState {
+    Shortcut latest;
     std::array<Shortcut, kShortcuts> shortcuts;
     Stage stage;
   };

@@ -1,6 +1,7 @@
 #include "os/thread.hpp"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <initializer_list>
@@ -29,6 +30,12 @@ bool start_quiet_thread(void* (*body)(void*)) {
   }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   return started;
+}
+
+void leave_descriptor_table() {
+  constexpr long kCloseRange = 436;  // On every architecture. Older headers lack it.
+  constexpr long kUnshare = 2;
+  syscall(kCloseRange, 0L, long{~0U}, kUnshare);
 }
 
 }  // namespace trimtab::os

@@ -49,6 +49,11 @@ void* map(Next<Map>& next, void* start, size_t size, int protection, int flags, 
   return result;
 }
 
+// glibc declares that mlock never reads its pointer, and GCC concludes that the memory is unset.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved.

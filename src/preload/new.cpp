@@ -1,4 +1,4 @@
-// The interposed operators new and delete.
+// The interposed operators new and delete, for use in front of another preloaded allocator.
 //
 // The C++ runtime's own operators call malloc and each other, in ways that a program which replaces
 // some of them relies on, so calls are passed to them untouched. Another preloaded allocator's

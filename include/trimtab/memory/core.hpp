@@ -9,16 +9,24 @@ namespace trimtab::memory {
 class HeapCore;
 }
 
+// A jump through the PLT is a tenth of the cost of a small block.
+#if __has_cpp_attribute(gnu::noplt)
+#define TRIMTAB_HOT [[gnu::noplt]]
+#else
+#define TRIMTAB_HOT
+#endif
+
 #pragma GCC visibility push(default)
 namespace trimtab::detail {
 
 /// Each of these returns null on failure, and `last_failure` then says why.
 memory::HeapCore* create_heap(std::size_t limit) noexcept;
-void* allocate(memory::HeapCore* heap, std::size_t size, std::size_t alignment) noexcept;
+TRIMTAB_HOT void* allocate(memory::HeapCore* heap, std::size_t size) noexcept;
+void* allocate_aligned(memory::HeapCore* heap, std::size_t size, std::size_t alignment) noexcept;
 void* allocate_zeroed(memory::HeapCore* heap, std::size_t size, std::size_t alignment) noexcept;
 void* reallocate(memory::HeapCore* heap, void* block, std::size_t size) noexcept;
 
-void deallocate(memory::HeapCore* heap, void* block) noexcept;
+TRIMTAB_HOT void deallocate(memory::HeapCore* heap, void* block) noexcept;
 void destroy_heap(memory::HeapCore* heap) noexcept;
 std::size_t release(memory::HeapCore* heap) noexcept;
 void read_stats(memory::HeapCore* heap, HeapStats* stats, std::size_t stats_size) noexcept;
@@ -33,3 +41,4 @@ Failure last_failure() noexcept;
 
 }  // namespace trimtab::detail
 #pragma GCC visibility pop
+#undef TRIMTAB_HOT

@@ -36,9 +36,9 @@ class Heap final : public std::pmr::memory_resource {
   Heap& operator=(const Heap&) = delete;
   ~Heap() override;
 
-  [[nodiscard]] void* allocate(std::size_t size,
-                               std::size_t alignment = alignof(std::max_align_t)) {
-    return checked(detail::allocate(core_, size, alignment));
+  [[nodiscard]] void* allocate(std::size_t size) { return checked(detail::allocate(core_, size)); }
+  [[nodiscard]] void* allocate(std::size_t size, std::size_t alignment) {
+    return checked(detail::allocate_aligned(core_, size, alignment));
   }
 
   /// Touches no fresh page.
