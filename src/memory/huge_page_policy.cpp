@@ -142,6 +142,7 @@ void HugePagePolicy::deny(Range range) {
 void HugePagePolicy::forked(bool in_child) {
   while (!settled_.empty()) set_stage(*settled_.front(), Stage::kWatched);
   while (!dense_.empty()) set_stage(*dense_.front(), Stage::kWatched);
+  dear_ = false;  // The idle pages that went back before the fork are at hand.
   // A child does other work than its parent, and has yet to prove anything.
   if (in_child) {
     inherited_ = huge_;

@@ -1,5 +1,6 @@
 // What the heap does with real pages.
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <cstring>
 #include <fstream>
@@ -55,11 +56,40 @@ class HostPages : public testing::Test {
   std::unique_ptr<HostHeap> heap_ = std::make_unique<HostHeap>();
 };
 
-TEST_F(HostPages, DenseUseEarnsHugePages) {
-  if (!HugePagePolicy::available()) GTEST_SKIP() << "this machine has no transparent huge pages";
+/// Stands in for the collapse of a page, whose real cost depends on the machine's state.
+class HugePageCost : public HostPages {
+ protected:
+  void SetUp() override {
+    HostPages::SetUp();
+    if (!HugePagePolicy::available()) GTEST_SKIP() << "this machine has no transparent huge pages";
+    os::calls().madvise = [](void* address, std::size_t size, int advice) {
+      if (advice != os::kAdviseCollapse) return madvise(address, size, advice);
+      const os::Duration end = os::now(CLOCK_THREAD_CPUTIME_ID) + cost;
+      while (os::now(CLOCK_THREAD_CPUTIME_ID) < end) {
+      }
+      return 0;
+    };
+  }
+  void TearDown() override {
+    os::calls() = real_;
+    HostPages::TearDown();
+  }
+
+  static inline os::Duration cost{};
+  os::SystemCalls real_ = os::calls();
+};
+
+TEST_F(HugePageCost, DenseUseEarnsHugePages) {
+  cost = {};
   EXPECT_EQ(advised_huge(allocate(2 * kMiB), 2 * kMiB), 0U);
   allocate_filled(8 * kMiB);
   EXPECT_EQ(advised_huge(allocate(16 * kMiB), 16 * kMiB), 14 * kMiB);  // One page is the probe.
+}
+
+TEST_F(HugePageCost, GrowthStaysOnSmallPagesWhileHugeOnesAreDear) {
+  cost = std::chrono::milliseconds(4);
+  allocate_filled(8 * kMiB);
+  EXPECT_EQ(advised_huge(allocate(16 * kMiB), 16 * kMiB), 0U);
 }
 
 TEST_F(HostPages, SparseBuffersUseUpTheirCredit) {

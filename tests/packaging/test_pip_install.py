@@ -107,7 +107,11 @@ def test_a_wheel_has_one_core_its_types_and_its_licence(wheel):
     assert wheel.name.startswith(f"trimtab-{trimtab.__version__}-")
     names = zipfile.ZipFile(wheel).namelist()
     libraries = sorted(name for name in names if "libtrimtab" in name)
-    assert libraries == ["trimtab/lib/libtrimtab_core.so.0", "trimtab/lib/libtrimtab_preload.so"]
+    assert libraries == [
+        "trimtab/lib/libtrimtab_core.so.0",
+        "trimtab/lib/libtrimtab_preload.so",
+        "trimtab/lib/libtrimtab_preload_new.so",
+    ]
     assert {"trimtab/py.typed", "trimtab/_native.pyi"} <= set(names)
     assert any(name.endswith("/LICENSE") for name in names)
 
@@ -116,7 +120,7 @@ def test_a_wheel_needs_only_glibc_and_libstdcxx(wheel, tmp_path):
     zipfile.ZipFile(wheel).extractall(tmp_path)
     files = [file for file in tmp_path.rglob("*") if file.is_file()]
     binaries = [file for file in files if file.read_bytes().startswith(b"\x7fELF")]
-    assert len(binaries) == 4
+    assert len(binaries) == 5
     dynamic = run("readelf", "--dynamic", *binaries, LC_ALL="C")
     needed = set(re.findall(r"\(NEEDED\).*\[(?!ld-linux)(.*)\.so", dynamic))
     glibc = {"libc", "libdl", "libm", "libpthread"}

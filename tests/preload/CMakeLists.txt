@@ -34,10 +34,12 @@ add_executable(preload_linked_new programs/every_new.cpp)
 target_link_libraries(preload_linked_new PRIVATE preload_new_library)
 add_executable(preload_plugin_host programs/plugin_host.c)
 add_library(preload_plugin MODULE programs/plugin.cpp)
+add_library(preload_plugin_with_new MODULE programs/plugin_with_new.cpp)
+add_executable(preload_joining_pool programs/joining_pool.cpp)
 add_library(preload_watcher MODULE programs/watcher.cpp)
 add_custom_target(preload_programs DEPENDS
   preload_scenarios preload_own_malloc preload_own_new preload_linked_new preload_plugin_host
-  preload_plugin preload_watcher)
+  preload_plugin preload_plugin_with_new preload_joining_pool preload_watcher)
 
 find_library(TRIMTAB_JEMALLOC NAMES jemalloc libjemalloc.so.2)
 if(TRIMTAB_JEMALLOC)

@@ -22,7 +22,7 @@ def test_a_child_does_not_inherit_cached_pages(scenarios):
 
 @needs_huge_pages
 def test_the_parent_gets_its_huge_pages_back(scenarios):
-    result = scenarios.run("huge_pages_across_forks")
+    result = scenarios.run("huge_pages_across_forks", timeout=120)
     assert result["before"] >= 72 * MIB
     assert result["after"] >= result["before"] * 9 // 10
 
@@ -44,3 +44,13 @@ def test_fork_handlers_may_allocate_or_wait_for_an_allocating_thread(scenarios, 
 
 def test_fork_while_a_thread_allocates_with_a_stream_locked(scenarios):
     assert scenarios.run("fork_while_stdio_allocates", timeout=30)["children"] == CHILDREN
+
+
+def test_a_fork_handler_can_join_a_thread_that_used_the_heap(launcher, build_dir):
+    result = launcher.run(build_dir / "bin/preload_joining_pool", timeout=20)
+    assert result["forked"]
+    assert result.allocations == 1
+
+
+def test_a_block_kept_from_the_child_leaves_no_hole_there(scenarios):
+    assert scenarios.run("fork_without_a_block").status == 0

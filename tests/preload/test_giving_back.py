@@ -146,3 +146,9 @@ def test_cached_memory_goes_back_when_the_cgroup_runs_short(scenarios, in_small_
 def test_the_heap_makes_room_in_its_cgroup_before_it_grows(scenarios, in_small_cgroup):
     result = scenarios.run("heap_grows_in_a_full_cgroup", CGROUP_LIMIT, prefix=in_small_cgroup)
     assert result["intact"]
+
+
+def test_housekeeping_takes_none_of_the_programs_descriptors(scenarios):
+    result = scenarios.run("descriptors_while_housekeeping")
+    assert result["started"]
+    assert result["surprises"] == 0

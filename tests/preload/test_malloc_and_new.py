@@ -156,3 +156,14 @@ def test_a_double_free_stops_even_after_the_pages_went_back(launcher, scenarios,
 def test_a_wild_free_stops_with_a_message(launcher, scenarios, size, offset):
     result = launcher.run(scenarios.program, "free_inside_block", size, offset, check=False)
     assert_stopped(result, "invalid pointer")
+
+
+def test_an_extension_keeps_its_own_operator_new(launcher, build_dir):
+    plugin = build_dir / "lib/libpreload_plugin_with_new.so"
+    result = launcher.run(build_dir / "bin/preload_plugin_host", plugin)
+    assert result["own_new_calls"] == 1
+    assert result.allocations == 2
+
+
+def test_realloc_into_the_heap_writes_nothing_past_the_new_block(scenarios):
+    assert scenarios.run("realloc_just_past_a_size_class").allocations >= 32

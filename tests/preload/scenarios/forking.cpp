@@ -1,6 +1,7 @@
 // fork, at rest and at the worst moments.
 #include <malloc.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
@@ -141,6 +142,7 @@ SCENARIO(huge_pages_across_forks) {
     const Blocks activations(4, kActivations / 4);
     return on_huge_pages();
   };
+  eventually([&] { return huge_in_a_step() >= std::int64_t{72 * kMiB}; }, 45);
   const auto before = huge_in_a_step();
   report("before", before);
   for (int epoch = 0; epoch < 2; ++epoch) {
@@ -200,6 +202,14 @@ SCENARIO(fork_while_stdio_allocates) {
     usleep(50);
   });
   fork_often();
+}
+
+// As RDMA libraries do with the buffers that they register.
+SCENARIO(fork_without_a_block) {
+  constexpr std::size_t kSize = 256 * kMiB + kLarge;
+  char* block = owed(valloc(kSize));
+  CHECK(madvise(block, kSize, MADV_DONTFORK) == 0);
+  CHECK(in_child([] { std::thread([] { free(malloc(kSmall)); }).join(); }));
 }
 
 }  // namespace scenario

@@ -138,4 +138,19 @@ SCENARIO(heap_grows_in_a_full_cgroup) {
   report("intact", holes.intact() && larger.intact());
 }
 
+SCENARIO(descriptors_while_housekeeping) {
+  use_densely(kMuch);
+  report("started", housekeeper_starts());
+  const int lowest = dup(STDIN_FILENO);
+  close(lowest);
+  int surprises = 0;
+  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  while (std::chrono::steady_clock::now() < end) {
+    const int descriptor = dup(STDIN_FILENO);
+    surprises += descriptor == lowest ? 0 : 1;
+    close(descriptor);
+  }
+  report("surprises", surprises);
+}
+
 }  // namespace scenario

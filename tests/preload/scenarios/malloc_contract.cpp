@@ -175,4 +175,19 @@ SCENARIO(blocks_from_inside_libc) {
   report("leaked", heap("live"));
 }
 
+// The other allocator rounds a block up, so it can have more usable bytes than it grows to.
+SCENARIO(realloc_just_past_a_size_class) {
+  for (size_t size = 32 * kKiB; size <= kLarge; size *= 2) {
+    std::vector<void*> growing(8);
+    for (void*& block : growing) block = std::memset(malloc(size - 1), 1, size - 1);
+    forgive([&] {
+      Blocks neighbours(16, size);
+      neighbours.free_every_other();
+      for (void*& block : growing) block = realloc(block, size);
+      CHECK(neighbours.intact());
+    });
+    for (void* block : growing) free(block);
+  }
+}
+
 }  // namespace scenario
