@@ -1,4 +1,4 @@
-"""Every case. Step counts give three to five seconds of work on two cores under a fast allocator."""
+"""Every case. Step counts give 3 to 5 seconds of work on two cores under a fast allocator."""
 
 import sys
 

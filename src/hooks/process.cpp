@@ -28,7 +28,7 @@ std::string_view malloc_coverage() {
   if (preload_serves) return "covered";
   if (!preloaded && !enabled) return "Trimtab is not turned on: use `trimtab run` or enable()";
   if (!settings().memory) return "TRIMTAB_NO_MEMORY is set";
-  switch (preload_finding) {
+  switch (preload_finding.load()) {
     case Finding::kOrdinary:
       return "enable() serves the listed libraries only: use `trimtab run` for all code";
     case Finding::kMallocNotOurs:

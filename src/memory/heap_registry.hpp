@@ -26,7 +26,7 @@ class HeapRegistry {
 
  private:
   struct State;
-  static State state;
+  static constinit State state;  // NOLINT(bugprone-dynamic-static-initializers): it cannot be.
 
   template <class Act>
   static void for_each_host_heap(Act act);

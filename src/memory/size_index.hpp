@@ -66,13 +66,17 @@ class SizeIndex {
   static constexpr unsigned kRows = 50;
   static constexpr int kLooksInBin = 8;
 
-  static unsigned lowest(std::uint64_t bits) { return unsigned(std::countr_zero(bits)); }
-  static unsigned highest(std::uint64_t bits) { return 63 - unsigned(std::countl_zero(bits)); }
+  static unsigned lowest(std::uint64_t bits) {
+    return static_cast<unsigned>(std::countr_zero(bits));
+  }
+  static unsigned highest(std::uint64_t bits) {
+    return 63 - static_cast<unsigned>(std::countl_zero(bits));
+  }
 
   /// Sizes are from 2^kStepBits to below 2^kRows.
   static unsigned bin_of(std::size_t size) {
     const unsigned row = highest(size);
-    return row * kSteps + (unsigned(size >> (row - kStepBits)) & (kSteps - 1));
+    return row * kSteps + (static_cast<unsigned>(size >> (row - kStepBits)) & (kSteps - 1));
   }
 
   [[nodiscard]] Run* first_below(unsigned bin) const {

@@ -39,8 +39,9 @@ std::size_t PageMap::private_bytes(Range range) {
   std::array<std::uint64_t, kMostPages> entries{};
   const std::size_t page = base_page_size();
   const std::size_t wanted = range.size / page * sizeof entries[0];
-  if (descriptor_ < 0 || syscall(SYS_pread64, descriptor_, entries.data(), wanted,
-                                 range.start / page * sizeof entries[0]) != long(wanted)) {
+  if (descriptor_ < 0 ||
+      syscall(SYS_pread64, descriptor_, entries.data(), wanted,
+              range.start / page * sizeof entries[0]) != static_cast<long>(wanted)) {
     return resident_bytes(range);
   }
   constexpr std::uint64_t kPresentAndExclusive = (1ULL << 63) | (1ULL << 56);

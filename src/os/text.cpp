@@ -28,7 +28,7 @@ Text::Text(char* buffer, std::size_t capacity) : buffer_(buffer), capacity_(capa
 Text& Text::operator<<(std::string_view text) {
   if (length_ + 1 < capacity_) {
     const std::size_t count = std::min(text.size(), capacity_ - 1 - length_);
-    *std::copy_n(text.data(), count, buffer_ + length_) = '\0';
+    *std::copy_n(text.begin(), count, buffer_ + length_) = '\0';
   }
   length_ += text.size();
   return *this;

@@ -27,8 +27,8 @@ struct Simulated {
 template <class Fixture>
 class HeapContract : public testing::Test {
  protected:
-  Fixture fixture_;
-  const std::size_t page_ = fixture_.source.geometry().page_size;
+  Fixture fixture;
+  const std::size_t page = fixture.source.geometry().page_size;
 };
 
 using Sources = testing::Types<Host, Simulated<2 * kMiB>, Simulated<32 * kMiB>>;
@@ -36,8 +36,8 @@ TYPED_TEST_SUITE(HeapContract, Sources, testing::internal::DefaultNameGenerator)
 
 TYPED_TEST(HeapContract, RandomRequestsKeepBlocksApartAndCountersTrue) {
   for (std::uint64_t seed = 0; seed < 4; ++seed) {
-    HeapCore heap(this->fixture_.source);
-    Model model(heap, seed, 8 * this->page_);
+    HeapCore heap(this->fixture.source);
+    Model model(heap, seed, 8 * this->page);
     for (int step = 0; step < 1500 && !this->HasFailure(); ++step) {
       model.step();
       if (step % 50 != 0) continue;
@@ -47,7 +47,7 @@ TYPED_TEST(HeapContract, RandomRequestsKeepBlocksApartAndCountersTrue) {
       EXPECT_LE(stats.live, stats.held);
       EXPECT_EQ(stats.held, stats.committed - stats.released);
       for (const auto& [address, block] : model.blocks()) {
-        EXPECT_TRUE(this->fixture_.is_backed({address, block.size}));
+        EXPECT_TRUE(this->fixture.is_backed({address, block.size}));
       }
     }
     EXPECT_EQ(model.refusals(), 0U);
@@ -60,13 +60,13 @@ TYPED_TEST(HeapContract, RandomRequestsKeepBlocksApartAndCountersTrue) {
 }
 
 TYPED_TEST(HeapContract, RequestFailsOnlyIfItAndTheLivePagesExceedTheLimit) {
-  const std::size_t limit = 48 * this->page_;
-  HeapCore heap(this->fixture_.source, limit);
-  Model model(heap, 7, 8 * this->page_);
+  const std::size_t limit = 48 * this->page;
+  HeapCore heap(this->fixture.source, limit);
+  Model model(heap, 7, 8 * this->page);
   for (int step = 0; step < 4000 && !this->HasFailure(); ++step) {
     model.step();
     if (model.last_refused() == 0) continue;
-    const std::size_t pages = round_up(model.last_refused() + 4 * kKiB, this->page_);
+    const std::size_t pages = round_up(model.last_refused() + 4 * kKiB, this->page);
     EXPECT_GT(pages + model.live_page_bytes(), limit) << "step " << step;
   }
   EXPECT_GT(model.refusals(), 0U);
@@ -74,23 +74,23 @@ TYPED_TEST(HeapContract, RequestFailsOnlyIfItAndTheLivePagesExceedTheLimit) {
 }
 
 TYPED_TEST(HeapContract, ScatteredIdlePagesServeOneLargeBlock) {
-  HeapCore heap(this->fixture_.source, 16 * this->page_);
+  HeapCore heap(this->fixture.source, 16 * this->page);
   std::vector<void*> blocks(16);
-  for (void*& block : blocks) block = heap.allocate({.size = this->page_});
-  EXPECT_EQ(heap.allocate({.size = this->page_}), nullptr);
+  for (void*& block : blocks) block = heap.allocate({.size = this->page});
+  EXPECT_EQ(heap.allocate({.size = this->page}), nullptr);
   for (std::size_t i = 0; i < blocks.size(); i += 2) ASSERT_TRUE(heap.deallocate(blocks[i]));
 
-  EXPECT_NE(heap.allocate({.size = 8 * this->page_}), nullptr);
-  EXPECT_EQ(heap.stats().committed, 16 * this->page_);
-  EXPECT_GE(heap.stats().moved, 7 * this->page_);
+  EXPECT_NE(heap.allocate({.size = 8 * this->page}), nullptr);
+  EXPECT_EQ(heap.stats().committed, 16 * this->page);
+  EXPECT_GE(heap.stats().moved, 7 * this->page);
 }
 
 TYPED_TEST(HeapContract, RepeatingStepNeedsNothingOfTheSourceOnceWarm) {
-  HeapCore heap(this->fixture_.source);
+  HeapCore heap(this->fixture.source);
   const auto step = [&] {
     std::vector<void*> blocks;
     for (const std::size_t thirds : {7, 2, 11, 1, 5}) {
-      blocks.push_back(heap.allocate({.size = thirds * this->page_ / 3}));
+      blocks.push_back(heap.allocate({.size = thirds * this->page / 3}));
     }
     for (void* block : blocks) ASSERT_TRUE(heap.deallocate(block));
   };
@@ -103,19 +103,19 @@ TYPED_TEST(HeapContract, RepeatingStepNeedsNothingOfTheSourceOnceWarm) {
 }
 
 TYPED_TEST(HeapContract, GrowingABlockThatIsHemmedInMovesItsPages) {
-  HeapCore heap(this->fixture_.source);
-  void* block = heap.allocate({.size = 8 * this->page_ + 100 * kKiB});
+  HeapCore heap(this->fixture.source);
+  void* block = heap.allocate({.size = 8 * this->page + 100 * kKiB});
   ASSERT_NE(heap.allocate({.size = kMiB}), nullptr);
-  void* grown = heap.reallocate(block, 12 * this->page_);
+  void* grown = heap.reallocate(block, 12 * this->page);
   ASSERT_NE(grown, nullptr);
   EXPECT_NE(grown, block);
-  EXPECT_EQ(heap.stats().moved, 8 * this->page_);
-  EXPECT_LE(heap.stats().peak_held, 13 * this->page_);
+  EXPECT_EQ(heap.stats().moved, 8 * this->page);
+  EXPECT_LE(heap.stats().peak_held, 13 * this->page);
   EXPECT_EQ(heap.usable_size(block), 0U);
 }
 
 TYPED_TEST(HeapContract, EverySmallSizeGetsItsOwnAlignedBlock) {
-  HeapCore heap(this->fixture_.source);
+  HeapCore heap(this->fixture.source);
   std::set<void*> blocks;
   for (std::size_t size = 0; size <= kGranule + 64; size += 1 + size / 64) {
     for (const std::size_t alignment : {16, 64, 4096}) {
@@ -131,7 +131,7 @@ TYPED_TEST(HeapContract, EverySmallSizeGetsItsOwnAlignedBlock) {
 }
 
 TYPED_TEST(HeapContract, DoubleAndWildFreesAreRefused) {
-  HeapCore heap(this->fixture_.source);
+  HeapCore heap(this->fixture.source);
   // Twice over, since the second round's large blocks are parked when they are freed.
   for (int round = 0; round < 2; ++round) {
     for (const std::size_t size : {std::size_t{48}, kGranule, 3 * kMiB}) {
@@ -149,7 +149,7 @@ TYPED_TEST(HeapContract, DoubleAndWildFreesAreRefused) {
 }
 
 TYPED_TEST(HeapContract, ImpossibleRequestsChangeNothing) {
-  HeapCore heap(this->fixture_.source);
+  HeapCore heap(this->fixture.source);
   void* block = heap.allocate({.size = kMiB});
   const HeapStats before = heap.stats();
   errno = EDOM;

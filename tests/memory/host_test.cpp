@@ -48,12 +48,12 @@ class HostPages : public testing::Test {
   void SetUp() override { housekeeper::stop_for_fork(); }
   void TearDown() override { housekeeper::forked(false); }
 
-  char* allocate(std::size_t size) { return static_cast<char*>(heap_->allocate({.size = size})); }
+  char* allocate(std::size_t size) { return static_cast<char*>(heap->allocate({.size = size})); }
   char* allocate_filled(std::size_t size) {
     return static_cast<char*>(std::memset(allocate(size), 1, size));
   }
 
-  std::unique_ptr<HostHeap> heap_ = std::make_unique<HostHeap>();
+  std::unique_ptr<HostHeap> heap = std::make_unique<HostHeap>();
 };
 
 /// Stands in for the collapse of a page, whose real cost depends on the machine's state.
@@ -71,12 +71,12 @@ class HugePageCost : public HostPages {
     };
   }
   void TearDown() override {
-    os::calls() = real_;
+    os::calls() = real;
     HostPages::TearDown();
   }
 
   static inline os::Duration cost{};
-  os::SystemCalls real_ = os::calls();
+  os::SystemCalls real = os::calls();
 };
 
 TEST_F(HugePageCost, DenseUseEarnsHugePages) {
@@ -104,9 +104,9 @@ TEST_F(HostPages, SparseBuffersUseUpTheirCredit) {
 }
 
 TEST_F(HostPages, VastBlockLeavesIdlePagesAlone) {
-  ASSERT_TRUE(heap_->deallocate(allocate_filled(32 * kMiB)));
+  ASSERT_TRUE(heap->deallocate(allocate_filled(32 * kMiB)));
   EXPECT_EQ(resident(allocate(kGiB), kGiB), 0U);
-  EXPECT_EQ(heap_->stats().held, kGiB);
+  EXPECT_EQ(heap->stats().held, kGiB);
 }
 
 TEST_F(HostPages, ZeroingTouchesNoPageThatWasUntouched) {
@@ -114,8 +114,8 @@ TEST_F(HostPages, ZeroingTouchesNoPageThatWasUntouched) {
   char* block = allocate(kSize);
   block[5 * kMiB] = 1;
   std::memset(block, 1, 2 * kMiB);
-  ASSERT_TRUE(heap_->deallocate(block));
-  ASSERT_EQ(heap_->allocate({.size = kSize, .zeroed = true}), block);
+  ASSERT_TRUE(heap->deallocate(block));
+  ASSERT_EQ(heap->allocate({.size = kSize, .zeroed = true}), block);
   EXPECT_EQ(resident(block, kSize), 2 * kMiB);
   EXPECT_EQ(block[5 * kMiB] + block[kMiB], 0);
 }
@@ -126,25 +126,25 @@ TEST_F(HostPages, ReleaseReachesBetweenSurvivors) {
   for (char*& block : blocks) block = allocate_filled(kSize);
   for (std::size_t i = 0; i < blocks.size(); ++i) {
     if (i % 8 != 0) {
-      ASSERT_TRUE(heap_->deallocate(blocks[i]));
+      ASSERT_TRUE(heap->deallocate(blocks[i]));
     }
   }
-  EXPECT_EQ(heap_->release(), 56 * kSize);
+  EXPECT_EQ(heap->release(), 56 * kSize);
   EXPECT_EQ(resident(blocks[0], 64 * kSize), 8 * kSize);
   EXPECT_EQ(blocks[8][kSize - 1], 1);
 }
 
 TEST_F(HostPages, IdlePeriodGivesBackOnlyWhatItDidNotNeed) {
-  ASSERT_TRUE(heap_->deallocate(allocate(40 * kMiB)));
+  ASSERT_TRUE(heap->deallocate(allocate(40 * kMiB)));
   EXPECT_TRUE(HeapRegistry::release_unused());
-  EXPECT_EQ(heap_->stats().held, 40 * kMiB);
+  EXPECT_EQ(heap->stats().held, 40 * kMiB);
 
-  ASSERT_TRUE(heap_->deallocate(allocate(10 * kMiB)));
+  ASSERT_TRUE(heap->deallocate(allocate(10 * kMiB)));
   EXPECT_TRUE(HeapRegistry::release_unused());
-  EXPECT_EQ(heap_->stats().held, 10 * kMiB);
+  EXPECT_EQ(heap->stats().held, 10 * kMiB);
 
   EXPECT_FALSE(HeapRegistry::release_unused());
-  EXPECT_EQ(heap_->stats().held, 0U);
+  EXPECT_EQ(heap->stats().held, 0U);
 }
 
 }  // namespace

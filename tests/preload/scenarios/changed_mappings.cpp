@@ -153,6 +153,12 @@ SCENARIO(refuse_huge_pages_then_free) {
   free(block);
   use_densely(kSize, 3);
   const Blocks later(8, kSize / 8);
+  eventually(
+      [] {
+        const Blocks step(5, kLarge);
+        return on_huge_pages() >= std::int64_t{48 * kMiB};
+      },
+      45);
   report("huge_afterwards", on_huge_pages());
 }
 

@@ -183,7 +183,7 @@ SCENARIO(realloc_just_past_a_size_class) {
     forgive([&] {
       Blocks neighbours(16, size);
       neighbours.free_every_other();
-      for (void*& block : growing) block = realloc(block, size);
+      for (void*& block : growing) block = owed(realloc(block, size));
       CHECK(neighbours.intact());
     });
     for (void* block : growing) free(block);
