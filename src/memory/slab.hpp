@@ -21,7 +21,9 @@ struct SmallBlock {
 
 /// A run cut into blocks of one class. The record is followed by a `LiveFlag` for each block, and
 /// then by a bit for each that is set while the block is in stock.
-struct Slab {
+///
+/// The flags start on a cache line, so that each batch that a thread takes has its own.
+struct alignas(64) Slab {
   Link<Slab> link;
   Run* run = nullptr;
   Address start = 0;
