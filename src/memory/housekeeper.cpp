@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cstdlib>
 
 #include "memory/heap_registry.hpp"
 #include "os/clock.hpp"
@@ -63,9 +64,19 @@ void keep_house() {
   }
 }
 
+/// Libraries touch much memory as they shut down (PyTorch's CUDA build, 120 MiB), which would come
+/// on top of the cache. Exit handlers run newest first, so ours is added anew at each start, up to
+/// a bound, to be ahead of the libraries that were loaded since.
+void release_at_exit() {
+  constexpr int kMostHandlers = 16;
+  static constinit std::atomic<int> handlers = 0;
+  if (handlers < kMostHandlers && std::atexit([] { HeapRegistry::release_all(); }) == 0) ++handlers;
+}
+
 void* run(void* /*unused*/) {
-  prctl(PR_SET_NAME, "trimtab");
   os::leave_descriptor_table();
+  release_at_exit();
+  prctl(PR_SET_NAME, "trimtab");
   thread_id = syscall(SYS_gettid);
   do {
     keep_house();

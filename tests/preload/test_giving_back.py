@@ -152,3 +152,9 @@ def test_housekeeping_takes_none_of_the_programs_descriptors(scenarios):
     result = scenarios.run("descriptors_while_housekeeping")
     assert result["started"]
     assert result["surprises"] == 0
+
+
+def test_the_cache_goes_back_before_the_programs_exit_handlers_run(scenarios):
+    result = scenarios.run("resident_at_exit")
+    assert result["started"]
+    assert result["resident"] < 32 * MIB

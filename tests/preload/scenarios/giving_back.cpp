@@ -138,6 +138,12 @@ SCENARIO(heap_grows_in_a_full_cgroup) {
   report("intact", holes.intact() && larger.intact());
 }
 
+SCENARIO(resident_at_exit) {
+  CHECK(std::atexit([] { report("resident", resident()); }) == 0);
+  use_densely(kMuch);
+  report("started", housekeeper_starts());
+}
+
 SCENARIO(descriptors_while_housekeeping) {
   use_densely(kMuch);
   report("started", housekeeper_starts());
