@@ -27,6 +27,7 @@ endfunction()
 find_package(Threads REQUIRED)
 
 add_subdirectory(os)
+add_subdirectory(parallel)
 add_subdirectory(memory)
 add_subdirectory(hooks)
 add_subdirectory(capi)

@@ -11,4 +11,4 @@ trimtab_add_layer(hooks
     settings.cpp
     stats_file.cpp
     trampolines.cpp
-  USES trimtab_memory)
+  USES trimtab_memory trimtab_parallel)

@@ -1,6 +1,7 @@
 trimtab_add_layer(os
   SOURCES
     cgroup.cpp
+    cpus.cpp
     elf_loader.cpp
     elf_object.cpp
     elf_slot.cpp

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "os/cgroup_path.hpp"
 #include "os/line_reader.hpp"
 
 namespace trimtab::os {
@@ -52,21 +53,6 @@ struct Group {
     }
     return usage;
   }
-
-  /// A container without a cgroup namespace is told the host's path, but has its own group
-  /// mounted as the top. So leading names are dropped until the rest exists.
-  void find_under_mount() {
-    while (!path.empty() && !exists({root, layout->mount, path})) {
-      path.remove_prefix(std::min(path.find('/', 1), path.size()));
-    }
-  }
-
-  bool go_to_parent() {
-    const std::size_t slash = path.rfind('/');
-    if (slash == std::string_view::npos) return false;
-    path.remove_suffix(path.size() - slash);
-    return true;
-  }
 };
 
 void narrow(std::optional<Headroom>& least, const Group& group) {
@@ -81,21 +67,10 @@ void narrow(std::optional<Headroom>& least, const Group& group) {
   if (!least || available < least->available) least = Headroom{available, limit, true};
 }
 
-bool lists_memory(std::string_view controllers) {
-  while (!controllers.empty()) {
-    if (take_until(controllers, ',') == "memory") return true;
-  }
-  return false;
-}
-
 std::optional<Headroom> narrow_by_ancestry(std::optional<Headroom> least, Group group) {
-  // Such a group is outside this cgroup namespace: nothing that is mounted encloses it.
-  if (group.path == "/.." || group.path.starts_with("/../")) return least;
-  if (group.path == "/") group.path = "";
-  group.find_under_mount();
-  do {
-    narrow(least, group);
-  } while (group.go_to_parent());
+  for_each_enclosing_cgroup(group.root, group.layout->mount, group.path, [&](std::string_view path) {
+    narrow(least, {group.root, group.layout, path});
+  });
   return least;
 }
 
@@ -108,7 +83,9 @@ std::optional<Headroom> narrow_by_cgroups(std::optional<Headroom> machine, const
     const std::string_view hierarchy = take_until(*line, ':');
     const std::string_view controllers = take_until(*line, ':');
     // A controller is in one hierarchy only.
-    if (lists_memory(controllers)) return narrow_by_ancestry(machine, {root, &kVersion1, *line});
+    if (lists_controller(controllers, "memory")) {
+ return narrow_by_ancestry(machine, {root, &kVersion1, *line});
+}
     if (hierarchy == "0") least = narrow_by_ancestry(least, {root, &kVersion2, *line});
   }
   return least;

@@ -10,19 +10,11 @@ namespace {
 // sleep would.
 constexpr int kLongestBackOff = 256;
 
-void relax() {
-#ifdef __x86_64__
-  __builtin_ia32_pause();
-#else
-  asm volatile("isb");
-#endif
-}
-
 }  // namespace
 
 bool Lock::acquire_contended(bool wait_for_fork) {
   for (int pauses = 8; pauses <= kLongestBackOff; pauses *= 2) {
-    for (int count = 0; count < pauses; ++count) relax();
+    for (int count = 0; count < pauses; ++count) cpu_relax();
     if (word_.load(std::memory_order_relaxed) == 0 && try_take(kLocked)) return true;
   }
   while (!try_take(kLocked | kContended)) {

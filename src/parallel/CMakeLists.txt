@@ -1,0 +1,4 @@
+trimtab_add_layer(parallel
+  SOURCES
+    pool.cpp
+  USES trimtab_os)
