@@ -38,6 +38,7 @@ demo:
 test:
 	@scripts/install-system-packages build python bench test
 	@scripts/install-python-packages test
+	@scripts/install-conda-packages torch
 	$(call build,release,all)
 	$(CTEST) --test-dir build/release
 	TRIMTAB_BUILD_DIR=build/release $(BIN)/python -m pytest $(ARGS)

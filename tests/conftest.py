@@ -8,6 +8,7 @@ import pytest
 
 SOURCE_DIR = Path(__file__).resolve().parent.parent
 BUILD_DIR = Path(os.environ.get("TRIMTAB_BUILD_DIR") or SOURCE_DIR / "build/release").resolve()
+CONDA_DIR = Path(os.environ.get("TRIMTAB_CONDA_DIR") or SOURCE_DIR / "build").resolve()
 
 
 def pytest_configure():
@@ -35,3 +36,25 @@ def build_dir():
 @pytest.fixture(scope="session")
 def trimtab_command(build_dir):
     return build_dir / "bin/trimtab"
+
+
+@pytest.fixture(scope="session")
+def conda_prefix():
+    """Finds the environment that `scripts/install-conda-packages NAME` made, or skips."""
+
+    def find(name):
+        prefix = CONDA_DIR / f"conda-{name}"
+        if not (prefix / "installed").exists():
+            pytest.skip(
+                f"conda-forge's {name} is not in {prefix}: "
+                f"install micromamba, and run `scripts/install-conda-packages {name}`"
+            )
+        return prefix
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def libomp_python(conda_prefix):
+    """An interpreter whose PyTorch runs on LLVM's OpenMP runtime."""
+    return conda_prefix("torch") / "bin/python"
