@@ -17,8 +17,8 @@ def pytest_configure():
     inherited = os.environ.get("PYTHONPATH")
     os.environ["PYTHONPATH"] = f"{package_dir}:{inherited}" if inherited else package_dir
     # The caller's own settings must not decide what a test sees.
-    for name in ("TRIMTAB_NO_MEMORY", "TRIMTAB_STATS"):
-        os.environ.pop(name, None)
+    for name in [name for name in os.environ if name.startswith(("TRIMTAB_NO_", "TRIMTAB_STATS"))]:
+        del os.environ[name]
 
 
 @pytest.fixture(scope="session")

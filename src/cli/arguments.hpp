@@ -16,6 +16,7 @@ struct ShowText {
 
 struct RunOptions {
   bool no_memory = false;
+  bool no_threads = false;
   std::string stats_file;  ///< Empty for none.
   Command command;
 };

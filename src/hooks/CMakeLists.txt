@@ -4,6 +4,7 @@ trimtab_add_layer(hooks
     heap_hooks.cpp
     imports.cpp
     listed_libraries.cpp
+    load_watch.cpp
     patch_object.cpp
     process.cpp
     replacements.cpp

@@ -1,16 +1,13 @@
 #include "hooks/enable.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <atomic>
 
 #include "hooks/heap_hooks.hpp"
 #include "hooks/listed_libraries.hpp"
+#include "hooks/load_watch.hpp"
 #include "hooks/patch_object.hpp"
 #include "hooks/replacements.hpp"
-#include "hooks/trampolines.hpp"
-#include "os/system.hpp"
 
 namespace trimtab::hooks {
 namespace {
@@ -18,36 +15,16 @@ namespace {
 constinit std::atomic<bool> requested = false;
 constinit std::atomic<const HeapHooks*> heap = nullptr;
 
-// These change only under the lock of the loader's list.
-constinit Definitions definitions;
-constinit std::atomic<std::uint64_t> patched_loads = 0;
-
-// A forked child inherits that lock, for good, if another thread was in dl_iterate_phdr. Its dlsym
-// must still work, so it leaves the list alone until it opens a library, which needs the lock too.
-constinit std::atomic<bool> list_is_suspect = false;
-
-void patch_new_objects(const os::LoadedObjects& objects) {
-  const std::uint64_t earlier = patched_loads;
-  definitions.learn(objects, earlier);
+void patch_new_objects(const os::LoadedObjects& objects, std::uint64_t earlier) {
+  const Definitions& definitions = process_definitions();
   connect_replacements(*heap, definitions);
   // Every defence is up before the first block is out.
-  for_each_candidate(objects, earlier, [](const Candidate& candidate) {
+  for_each_candidate(objects, earlier, [&](const Candidate& candidate) {
     patch_common_imports(candidate, definitions);
   });
-  for_each_candidate(objects, earlier, [](const Candidate& candidate) {
+  for_each_candidate(objects, earlier, [&](const Candidate& candidate) {
     patch_listed_library(candidate, definitions);
   });
-  patched_loads = objects.loads();
-}
-
-void catch_up(os::DuringFork during_fork) {
-  // A function that is called on the way may be interposed by one that calls dlsym. The flag is
-  // atomic so that the compiler keeps its stores.
-  constinit thread_local std::atomic<bool> busy = false;
-  if (busy.exchange(true, std::memory_order_acquire)) return;
-  const os::KeptErrno kept;
-  os::with_loaded_objects(patched_loads, during_fork, patch_new_objects);
-  busy.store(false, std::memory_order_release);
 }
 
 constexpr std::string_view kCovered = "covered";
@@ -55,7 +32,7 @@ constexpr std::string_view kCovered = "covered";
 std::string_view why_not_patched(const os::LoadedObjects& objects) {
   if (!requested) return "Trimtab is not turned on for it";
   if (heap == nullptr) return "TRIMTAB_NO_MEMORY is set";
-  if (patched_loads != objects.loads()) {
+  if (!is_caught_up(objects)) {
     return "it was loaded after enable(), and no symbol was looked up since: call enable() again";
   }
   return "its import table could not be changed: use `trimtab run`";
@@ -105,10 +82,7 @@ Explanations explain_all(const os::LoadedObjects& objects, bool preloaded) {
 void patch_libraries() {
   heap = heap_hooks();
   requested = true;
-  if (heap == nullptr) return;
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, [] { pthread_atfork(nullptr, nullptr, [] { list_is_suspect = true; }); });
-  catch_up(os::DuringFork::kWait);
+  if (heap != nullptr) watch_loads(patch_new_objects, Vigilance::kEveryLookup);
 }
 
 void describe_libraries(os::Text& json, bool preloaded) {
@@ -127,16 +101,3 @@ void describe_libraries(os::Text& json, bool preloaded) {
 }
 
 }  // namespace trimtab::hooks
-
-// Only assembly calls these, which link-time optimisation does not see.
-[[gnu::used]] trimtab::Address trimtab_before_dlopen(const char* path) {
-  using namespace trimtab;
-  if (path != nullptr) hooks::list_is_suspect = false;
-  return hooks::definitions.address(hooks::Function::kDlopen);
-}
-
-[[gnu::used]] trimtab::Address trimtab_before_dlsym() {
-  using namespace trimtab;
-  if (!hooks::list_is_suspect) hooks::catch_up(os::DuringFork::kSkip);
-  return hooks::definitions.address(hooks::Function::kDlsym);
-}

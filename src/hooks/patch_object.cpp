@@ -16,9 +16,8 @@ using Kind = os::ImportSlot::Kind;
 constexpr FunctionSet kDefences{kFree, kRealloc, kMallocUsableSize};
 
 /// These are also redirected where the address is kept, which is the only slot under -fno-plt.
-constexpr FunctionSet kObservers{kMallocTrim,   kMadvise, kPosixMadvise, kMprotect,
-                                 kPkeyMprotect, kMlock,   kMlock2,       kMbind,
-                                 kMmap,         kMmap64,  kDlopen,       kDlsym};
+constexpr FunctionSet kObservers{kMallocTrim, kMadvise, kPosixMadvise, kMprotect, kPkeyMprotect,
+                                 kMlock,      kMlock2,  kMbind,        kMmap,     kMmap64};
 
 bool redirect(const os::ElfObject& object, const Import& slot, const Definitions& definitions) {
   const Address replacement = replacement_for(slot.function);
@@ -33,6 +32,16 @@ bool redirect(const os::ElfObject& object, const Import& slot, const Definitions
 }
 
 }  // namespace
+
+void patch_loader_imports(const Candidate& candidate, const Definitions& definitions) {
+  // The preloaded library looks functions up from inside malloc.
+  if (candidate.object.file_name().starts_with("libtrimtab_preload")) return;
+  definitions.for_each_import(candidate, [&](const Import& slot) {
+    if ((slot.function == kDlopen || slot.function == kDlsym) && slot.kind != Kind::kData) {
+      redirect(candidate.object, slot, definitions);
+    }
+  });
+}
 
 void patch_common_imports(const Candidate& candidate, const Definitions& definitions) {
   // An allocator, and the C library, call these on blocks of their own, and at awkward times.

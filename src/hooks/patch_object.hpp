@@ -4,8 +4,11 @@
 
 namespace trimtab::hooks {
 
-/// Lets any object hand a heap block back, tell the heap what it does to one, and find libraries
-/// that are loaded later. Nothing in it gets a heap block by this.
+/// Sends its calls of dlopen and dlsym through the trampolines.
+void patch_loader_imports(const Candidate& candidate, const Definitions& definitions);
+
+/// Lets any object hand a heap block back, and tell the heap what it does to one. Nothing in it
+/// gets a heap block by this.
 void patch_common_imports(const Candidate& candidate, const Definitions& definitions);
 
 /// Gives the object's tensors to the heap, if it is listed and that is safe.

@@ -43,6 +43,7 @@ const Settings& settings() {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, [] {
     current.memory = !is_set("TRIMTAB_NO_MEMORY");
+    current.threads = !is_set("TRIMTAB_NO_THREADS");
     read_stats_file();
   });
   return current;

@@ -8,6 +8,7 @@ namespace trimtab::hooks {
 /// The TRIMTAB_* variables, as they were when Trimtab was turned on.
 struct Settings {
   bool memory = false;
+  bool threads = false;
   std::array<char, PATH_MAX> stats_file{};  ///< Empty for none.
 };
 

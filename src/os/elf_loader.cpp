@@ -71,7 +71,7 @@ void wait_for_dlopen() {
 
 }  // namespace
 
-void with_loaded_objects(std::uint64_t known_loads, DuringFork during_fork,
+bool with_loaded_objects(std::uint64_t known_loads, DuringFork during_fork,
                          void (*use)(const LoadedObjects& objects, void* context), void* context) {
   // The list also has objects that another thread is still relocating. A count that was read
   // before waiting for that thread, and still holds, proves that there are none.
@@ -84,9 +84,10 @@ void with_loaded_objects(std::uint64_t known_loads, DuringFork during_fork,
       settled_loads = loads;
     });
     --walks;
-    if (done) return;
+    if (done) return true;
     wait_for_dlopen();
   }
+  return false;
 }
 
 }  // namespace trimtab::os

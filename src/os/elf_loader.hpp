@@ -48,13 +48,14 @@ class LoadedObjects {
 enum class DuringFork : std::uint8_t { kWait, kSkip };
 
 /// Calls `use` under the lock of the loader's list, and so in one thread at a time, unless the
-/// number of loads is still `known_loads`. `use` must not call dlopen, dlsym or their kin.
-void with_loaded_objects(std::uint64_t known_loads, DuringFork during_fork,
+/// number of loads is still `known_loads`. `use` must not call dlopen, dlsym or their kin. False if
+/// it skipped the list because of a fork.
+bool with_loaded_objects(std::uint64_t known_loads, DuringFork during_fork,
                          void (*use)(const LoadedObjects& objects, void* context), void* context);
 
 template <class Use>
-void with_loaded_objects(std::uint64_t known_loads, DuringFork during_fork, Use use) {
-  with_loaded_objects(
+bool with_loaded_objects(std::uint64_t known_loads, DuringFork during_fork, Use use) {
+  return with_loaded_objects(
       known_loads, during_fork,
       [](const LoadedObjects& objects, void* context) { (*static_cast<Use*>(context))(objects); },
       &use);

@@ -1,9 +1,16 @@
 #pragma once
 
+#include <cstddef>
+
+#include "os/units.hpp"
+
 namespace trimtab::os {
 
-/// Starts a detached thread that takes no signals. False if the system refuses.
-bool start_quiet_thread(void* (*body)(void*));
+/// Starts a detached thread that takes no signals. False if the system refuses. A small stack
+/// spares `ulimit -v`; a thread that runs the program's code needs the system's default, which is 0
+/// here.
+bool start_quiet_thread(void* (*body)(void*), void* argument = nullptr,
+                        std::size_t stack_bytes = kMiB);
 
 /// Gives this thread an empty table of descriptors, so that the files which it opens cannot take a
 /// number that the program counts on. Before Linux 5.9 it does nothing.

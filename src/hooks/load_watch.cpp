@@ -1,0 +1,138 @@
+#include "hooks/load_watch.hpp"
+
+#include <pthread.h>
+#include <unwind.h>
+
+#include <array>
+#include <atomic>
+
+#include "hooks/patch_object.hpp"
+#include "hooks/trampolines.hpp"
+#include "os/system.hpp"
+
+namespace trimtab::hooks {
+namespace {
+
+struct Watcher {
+  LoadPass pass = nullptr;
+  std::uint64_t seen_loads = 0;
+};
+
+// These change only under the lock of the loader's list.
+constinit Definitions definitions;
+constinit std::array<Watcher, 4> watchers;
+constinit std::atomic<std::uint64_t> seen_loads = 0;
+constinit Range loader_extent;
+constinit std::atomic<bool> has_libtorch = false;
+
+constinit std::atomic<void (*)()> libtorch_callback = nullptr;
+constinit std::atomic<bool> reads_list_always = false;
+
+// Another thread's dlsym may clear the first flag while this thread's dlopen has yet to begin.
+constinit std::atomic<bool> any_thread_opened = false;
+constinit thread_local std::atomic<bool> this_thread_opened = false;
+
+// A forked child inherits the list's lock, for good, if another thread was in dl_iterate_phdr. Its
+// dlsym must still work, so it leaves the list alone until it opens a library, which needs the lock
+// too.
+constinit std::atomic<bool> list_is_suspect = false;
+
+void run_passes(const os::LoadedObjects& objects) {
+  definitions.learn(objects, seen_loads);
+  objects.for_each_since(seen_loads, [](const os::ElfObject& object) {
+    if (is_loader(object)) loader_extent = object.extent();
+    if (is_libtorch(object)) has_libtorch = true;
+  });
+  for_each_candidate(objects, seen_loads, [](const Candidate& candidate) {
+    patch_loader_imports(candidate, definitions);
+  });
+  for (Watcher& watcher : watchers) {
+    if (watcher.pass == nullptr || watcher.seen_loads == objects.loads()) continue;
+    watcher.pass(objects, watcher.seen_loads);
+    watcher.seen_loads = objects.loads();
+  }
+  seen_loads = objects.loads();
+}
+
+// A function that is called on the way may be interposed by one that calls dlsym. The flag is
+// atomic so that the compiler keeps its stores.
+constinit thread_local std::atomic<bool> busy = false;
+
+template <class Use>
+bool read_list(std::uint64_t known_loads, os::DuringFork during_fork, Use use) {
+  if (busy.exchange(true, std::memory_order_acquire)) return false;
+  const os::KeptErrno kept;
+  const bool done = os::with_loaded_objects(known_loads, during_fork, use);
+  busy.store(false, std::memory_order_release);
+  return done;
+}
+
+/// Then a library's constructor is running, and libtorch's may be yet to come.
+bool is_called_by_loader() {
+  bool found = false;
+  _Unwind_Backtrace(
+      [](_Unwind_Context* frame, void* result) {
+        if (!loader_extent.contains(_Unwind_GetIP(frame))) return _URC_NO_REASON;
+        *static_cast<bool*>(result) = true;
+        return _URC_END_OF_STACK;
+      },
+      &found);
+  return found;
+}
+
+void announce_libtorch() {
+  const os::KeptErrno kept;
+  if (void (*callback)() = libtorch_callback.exchange(nullptr)) callback();
+}
+
+}  // namespace
+
+void watch_loads(LoadPass pass, Vigilance vigilance) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, [] { pthread_atfork(nullptr, nullptr, [] { list_is_suspect = true; }); });
+  if (vigilance == Vigilance::kEveryLookup) reads_list_always = true;
+  read_list(0, os::DuringFork::kWait, [pass](const os::LoadedObjects& objects) {
+    for (Watcher& watcher : watchers) {
+      if (watcher.pass == nullptr) watcher.pass = pass;
+      if (watcher.pass == pass) break;
+    }
+    run_passes(objects);
+  });
+}
+
+bool is_caught_up(const os::LoadedObjects& objects) { return seen_loads == objects.loads(); }
+
+const Definitions& process_definitions() { return definitions; }
+
+void when_libtorch_is_loaded(void (*callback)()) {
+  libtorch_callback = callback;
+  watch_loads(nullptr, Vigilance::kAfterDlopen);
+  if (has_libtorch) announce_libtorch();
+}
+
+}  // namespace trimtab::hooks
+
+// Only assembly calls these, which link-time optimisation does not see.
+[[gnu::used]] trimtab::Address trimtab_before_dlopen(const char* path) {
+  using namespace trimtab::hooks;
+  if (path != nullptr) {
+    list_is_suspect = false;
+    any_thread_opened = true;
+    this_thread_opened = true;
+  }
+  return definitions.address(Function::kDlopen);
+}
+
+[[gnu::used]] trimtab::Address trimtab_before_dlsym() {
+  using namespace trimtab;
+  using namespace trimtab::hooks;
+  if (!list_is_suspect && (reads_list_always || any_thread_opened || this_thread_opened)) {
+    any_thread_opened = false;
+    this_thread_opened = false;
+    if (!read_list(seen_loads, os::DuringFork::kSkip, run_passes)) any_thread_opened = true;
+  }
+  if (has_libtorch && libtorch_callback != nullptr && !list_is_suspect && !is_called_by_loader()) {
+    announce_libtorch();
+  }
+  return definitions.address(Function::kDlsym);
+}

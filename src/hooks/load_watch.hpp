@@ -1,0 +1,36 @@
+// Notices the libraries that a process loads, under `trimtab run` and `enable` alike.
+#pragma once
+
+#include <cstdint>
+
+#include "hooks/imports.hpp"
+#include "os/elf_loader.hpp"
+
+namespace trimtab::hooks {
+
+/// Looks at the objects that came since there were `earlier` loads, which is 0 the first time. It
+/// runs under the lock of the loader's list.
+using LoadPass = void (*)(const os::LoadedObjects& objects, std::uint64_t earlier);
+
+/// Before which calls of dlsym the loader's list is read. That takes a lock which dlsym does not,
+/// and which a callback of dl_iterate_phdr may hold while it waits for Python's.
+enum class Vigilance : std::uint8_t { kAfterDlopen, kEveryLookup };
+
+/// Runs `pass` now, and again when there are new objects, before a symbol is looked up in them.
+void watch_loads(LoadPass pass, Vigilance vigilance);
+
+/// Whether the passes have seen all of these.
+bool is_caught_up(const os::LoadedObjects& objects);
+
+/// Up to date inside a pass.
+const Definitions& process_definitions();
+
+/// Calls `callback` once, when libtorch_cpu is loaded and its constructors have run: now, or before
+/// a later dlsym. It may open libraries. There is room for one callback.
+void when_libtorch_is_loaded(void (*callback)());
+
+inline bool is_libtorch(const os::ElfObject& object) {
+  return object.file_name().starts_with("libtorch_cpu.so");
+}
+
+}  // namespace trimtab::hooks
