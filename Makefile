@@ -22,7 +22,7 @@ SOURCES = $(shell find include src python tests bench examples -regex '.*\.[ch]\
 help:
 	@echo 'make demo      build, and compare a NumPy program with and without Trimtab'
 	@echo 'make test      run every test'
-	@echo 'make bench     measure against other allocators (options: ARGS=--help)'
+	@echo 'make bench     run the benchmarks (suites and options: ARGS=--help)'
 	@echo 'make lint      run the linters, the type checker and the layer check'
 	@echo 'make format    format the C, C++ and Python code'
 	@echo 'make sanitize  run the C++ tests under each sanitizer'

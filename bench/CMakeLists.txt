@@ -1,2 +1,5 @@
-add_executable(allocation_bench allocation_bench.cpp)
-target_link_libraries(allocation_bench PRIVATE trimtab::trimtab benchmark::benchmark)
+file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(list IN LISTS lists)
+  cmake_path(GET list PARENT_PATH directory)
+  add_subdirectory(${directory})
+endforeach()

@@ -3,9 +3,18 @@
 import os
 import platform
 import re
-from contextlib import suppress
-from importlib import metadata
 from pathlib import Path
+
+from bench.environment import plain_environment
+from bench.process import run_process
+
+_PRINT_VERSIONS = """
+import contextlib, importlib.metadata as metadata, platform
+print("Python", platform.python_version())
+for package in ("torch", "numpy", "onnxruntime"):
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        print(package, metadata.version(package))
+"""
 
 
 def _find(pattern: str, path: str) -> str | None:
@@ -16,7 +25,7 @@ def _find(pattern: str, path: str) -> str | None:
     return match[1] if match else None
 
 
-def describe_machine() -> str:
+def describe_machine(python: str) -> str:
     processor = _find(r"model name\s*: (.*)", "/proc/cpuinfo") or platform.machine()
     huge_pages = _find(r"\[(\w+)\]", "/sys/kernel/mm/transparent_hugepage/enabled") or "absent"
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -27,9 +36,8 @@ def describe_machine() -> str:
         f"Linux {platform.release().partition('-')[0]}",
         f"huge pages `{huge_pages}`",
         " ".join(platform.libc_ver()),
-        f"Python {platform.python_version()}",
+        *run_process([python, "-c", _PRINT_VERSIONS], plain_environment())
+        .output.decode()
+        .splitlines(),
     ]
-    for package in ("torch", "numpy", "onnxruntime"):
-        with suppress(metadata.PackageNotFoundError):
-            parts.append(f"{package} {metadata.version(package)}")
     return ", ".join(parts)

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from bench.errors import BenchError
+from bench.stats import paired_ratios
 
 Sample = dict[str, float]
 
@@ -19,14 +20,22 @@ class CaseResult:
     samples: dict[str, list[Sample]] = field(default_factory=dict)
 
     def add(self, contender: str, sample: Sample, digest: str | None) -> None:
-        if self.samples and digest != self.digest:
-            others = ", ".join(self.samples)
-            raise BenchError(f"the output under {contender} differs from that under {others}")
-        self.digest = digest
+        if digest is not None:
+            if self.digest not in (None, digest):
+                others = ", ".join(self.samples)
+                raise BenchError(f"the output under {contender} differs from that under {others}")
+            self.digest = digest
         self.samples.setdefault(contender, []).append(sample)
 
     def series(self, contender: str, metric: str) -> list[float]:
         return [sample[metric] for sample in self.samples.get(contender, []) if metric in sample]
+
+    def ratios(self, metric: str, top: str, bottom: str) -> list[float]:
+        """One contender's figure over another's, for each round that both finished."""
+        return paired_ratios(self.series(top, metric), self.series(bottom, metric))
+
+    def rounds(self) -> int:
+        return min(map(len, self.samples.values()), default=0)
 
     def metrics(self) -> list[str]:
         samples = (sample for runs in self.samples.values() for sample in runs)

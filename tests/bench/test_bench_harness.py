@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from bench.cases import Setup
-from bench.contenders import CONTENDERS
+from bench.document import BEGIN, END
 from bench.errors import BenchError
-from bench.rounds import verify
+from bench.memory.contenders import CONTENDERS
+from bench.memory.suite import verify
+from bench.suite import Setup, suite_names
 
 BY_NAME = {contender.name: contender for contender in CONTENDERS}
 
@@ -16,7 +17,7 @@ BY_NAME = {contender.name: contender for contender in CONTENDERS}
 @pytest.fixture
 def bench(source_dir, tmp_path):
     def run(arguments):
-        command = [sys.executable, "-m", "bench", "--results", tmp_path / "results.json"]
+        command = [sys.executable, "-m", "bench", "--results", tmp_path]
         return subprocess.run(
             [*command, *arguments.split()], cwd=source_dir, capture_output=True, text=True
         )
@@ -26,12 +27,12 @@ def bench(source_dir, tmp_path):
 
 @pytest.mark.usefixtures("build_dir")
 def test_a_run_is_saved_merged_reported_and_plotted(bench, tmp_path):
-    first = bench("--cases numpy --contenders glibc trimtab --rounds 2 --scale 0.04")
+    first = bench("memory --cases numpy --contenders glibc trimtab --rounds 2 --scale 0.04")
     assert first.returncode == 0, first.stderr
-    second = bench("--cases start-up --quick --merge")
+    second = bench("memory --cases start-up --quick --merge")
     assert second.returncode == 0, second.stderr
 
-    saved = json.loads((tmp_path / "results.json").read_text())
+    saved = json.loads((tmp_path / "memory.json").read_text())
     assert list(saved) == ["numpy", "start-up"]
     assert len(saved["numpy"]["samples"]["trimtab"]) == 2
     for sample in saved["numpy"]["samples"]["trimtab"]:
@@ -40,15 +41,32 @@ def test_a_run_is_saved_merged_reported_and_plotted(bench, tmp_path):
         assert 0 < sample["seconds"] < sample["process_seconds"]
     assert "the fastest peer" in second.stdout
     assert "`run` adds" in second.stdout
-    assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "memory.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("name", suite_names())
+def test_every_suite_has_a_page_in_the_index(source_dir, name):
+    page = (source_dir / f"docs/performance/{name}.md").read_text()
+    assert page.index(BEGIN) < page.index(END)
+    assert f"(performance/{name}.md)" in (source_dir / "docs/performance.md").read_text()
+
+
+def test_loading_the_suites_imports_nothing_that_would_disturb_them(source_dir):
+    command = [sys.executable, "-X", "importtime", "-m", "bench", "--list"]
+    finished = subprocess.run(command, cwd=source_dir, capture_output=True, text=True, check=True)
+    assert "  numpy: glibc, " in finished.stdout
+    imported = {line.rpartition("|")[2].strip() for line in finished.stderr.splitlines()}
+    assert imported & {"bench.rounds", "matplotlib", "numpy", "torch"} == {"bench.rounds"}
 
 
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        ("--cases resnet51", 2, "'resnet51' matches none of: resnet50"),
+        ("memory --cases resnet51", 2, "'resnet51' matches none of: resnet50"),
         ("--rounds 0", 2, "must be positive"),
-        ("--cases git --contenders tcmalloc", 1, "none of these contenders"),
+        ("memory --cases git --contenders tcmalloc", 2, "none of these contenders"),
+        ("memroy", 2, "there is no suite 'memroy'"),
+        ("--python absent", 2, "absent is not a program"),
         ("--report", 1, "cannot read results"),
     ],
 )

@@ -2,9 +2,9 @@ import sys
 
 import pytest
 
-from bench.contenders import plain_environment
+from bench.environment import plain_environment
+from bench.memory.pss import PeakPss
 from bench.process import run_process
-from bench.pss import PeakPss
 
 MIB = 2**20
 INTERPRETERS = 30 * MIB

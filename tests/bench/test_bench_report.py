@@ -1,9 +1,10 @@
 import pytest
 
-from bench.catalog import PAIRS, WORKLOADS
+from bench.document import BEGIN, END, render_text, update_page
 from bench.errors import BenchError
-from bench.report.document import BEGIN, END, render_text, update_page
-from bench.report.targets import verdicts
+from bench.memory.catalog import PAIRS, WORKLOADS
+from bench.memory.suite import SUITE
+from bench.memory.targets import verdicts
 from bench.results import CaseResult
 
 MIB = 2**20
@@ -95,15 +96,15 @@ def test_cost_must_be_flat_at_every_count(cost, word):
 
 
 def test_the_report_says_what_was_not_measured():
-    assert "Not measured: resnet50, gpt2," in render_text({"bert": workload()})
+    assert "Not measured: resnet50, gpt2," in render_text(SUITE, {"bert": workload()})
 
 
 def test_updating_the_page_replaces_only_its_generated_part(tmp_path, source_dir):
     page = tmp_path / "performance.md"
-    original = (source_dir / "docs/performance.md").read_text()
+    original = (source_dir / "docs/performance/memory.md").read_text()
     page.write_text(original)
-    update_page(page, {"gpt2": workload()}, None)
-    update_page(page, {"bert": workload()}, None)
+    update_page(page, SUITE, {"gpt2": workload()}, None)
+    update_page(page, SUITE, {"bert": workload()}, None)
     text = page.read_text()
     assert "### bert" in text
     assert "### gpt2" not in text
@@ -115,5 +116,5 @@ def test_a_page_without_markers_is_left_alone(tmp_path):
     page = tmp_path / "performance.md"
     page.write_text("Prose.\n")
     with pytest.raises(BenchError, match="lacks"):
-        update_page(page, {"bert": workload()}, None)
+        update_page(page, SUITE, {"bert": workload()}, None)
     assert page.read_text() == "Prose.\n"

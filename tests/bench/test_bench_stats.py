@@ -1,9 +1,12 @@
+from collections import Counter
+from itertools import pairwise, permutations, product
+
 import pytest
 
 from bench import results
 from bench.errors import BenchError
+from bench.order import balanced
 from bench.results import CaseResult
-from bench.rounds import rotated
 from bench.stats import paired_ratio, spread
 from bench.workloads.steps import varying_lengths
 
@@ -22,8 +25,14 @@ def test_spread_is_half_the_range_over_the_median():
     assert spread([9, 13, 10]) == pytest.approx(0.2)
 
 
-def test_every_contender_takes_every_place_in_turn():
-    assert ["".join(rotated("abc", turn)) for turn in range(4)] == ["abc", "bca", "cab", "abc"]
+@pytest.mark.parametrize("count", range(1, 10))
+def test_every_contender_takes_every_place_and_follows_every_other_equally_often(count):
+    times = 1 + count % 2
+    rows = [balanced(range(count), turn) for turn in range(count * times)]
+    places = Counter(pair for row in rows for pair in enumerate(row))
+    assert places == dict.fromkeys(product(range(count), repeat=2), times)
+    neighbours = Counter(pair for row in rows for pair in pairwise(row))
+    assert neighbours == dict.fromkeys(permutations(range(count), 2), times)
 
 
 @pytest.mark.parametrize("steps", [2, 3, 4, 25])
@@ -37,9 +46,10 @@ def test_lengths_span_the_range_and_peak_in_the_cold_half(steps):
 def test_a_different_output_is_refused():
     result = CaseResult("a machine", 1)
     result.add("glibc", {"seconds": 1}, "aa")
+    result.add("unchecked", {"seconds": 1}, None)
     with pytest.raises(BenchError, match="under trimtab differs"):
         result.add("trimtab", {"seconds": 1}, "ab")
-    assert list(result.samples) == ["glibc"]
+    assert list(result.samples) == ["glibc", "unchecked"]
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"numpy": 1}', '{"numpy": {"other": 1}}'])

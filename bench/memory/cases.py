@@ -2,32 +2,21 @@
 
 import hashlib
 import json
-import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.contenders import CONTENDERS, GLIBC, TORCH_THP, TRIMTAB, Contender
 from bench.errors import BenchError
+from bench.google_benchmark import run_benchmarks
+from bench.memory.contenders import CONTENDERS, GLIBC, TORCH_THP, TRIMTAB, Contender
+from bench.memory.pss import PeakPss
 from bench.process import run_process
-from bench.pss import PeakPss
 from bench.results import Sample
+from bench.suite import Measurement, Setup
 
 _EVERYONE = tuple(contender.name for contender in CONTENDERS)
 WITHOUT_TORCH = tuple(name for name in _EVERYONE if name != TORCH_THP)
-
-Measurement = tuple[Sample, str | None]  # With a digest of the output, where there is one.
-
-
-@dataclass(frozen=True)
-class Setup:
-    build_dir: Path
-    scale: float = 1.0  # Multiplies the length of each case.
-
-    @property
-    def inputs_dir(self) -> Path:
-        return self.build_dir / "bench/inputs"
 
 
 @dataclass(frozen=True)
@@ -43,19 +32,19 @@ class Workload:
     full_size: bool = False
 
     def measure(self, contender: Contender, setup: Setup) -> Measurement:
-        program = [sys.executable, "-m", f"bench.workloads.{self.module}"]
-        program += ["--steps", str(max(2, round(self.steps * setup.scale)))]
+        program = [setup.python, "-m", f"bench.workloads.{self.module}"]
+        program += ["--steps", str(setup.scaled(self.steps, least=2))]
         program += [*self.arguments(setup.inputs_dir), *(["--full"] if self.full_size else [])]
         with tempfile.TemporaryDirectory() as directory:
             stats = Path(directory, "stats.json")
-            command = contender.command(setup.build_dir, program, stats)
+            command = contender.command(setup, program, stats)
             finished = run_process(command, contender.environment())
             heap = _heap_peaks(stats, finished.pid) if contender.name == TRIMTAB else {}
         printed = json.loads(finished.output)
         memory = finished.peak_rss
         if self.forks:
             sampler = PeakPss()
-            command = contender.command(setup.build_dir, program)
+            command = contender.command(setup, program)
             run_process(command, contender.environment(), sampler.watch)
             memory = sampler.peak
         sample = {**printed["measured"], "process_seconds": finished.seconds, "memory": memory}
@@ -76,12 +65,12 @@ class Bystander:
     """A short program that Trimtab cannot help, run plain and under `run` many times a round."""
 
     name: str
-    program: Callable[[Path], list[str]]
+    program: Callable[[Setup], list[str]]
     pairs: int
     entrants: tuple[str, ...] = (GLIBC, TRIMTAB)
 
     def measure(self, contender: Contender, setup: Setup) -> Measurement:
-        command = contender.command(setup.build_dir, self.program(setup.inputs_dir))
+        command = contender.command(setup, self.program(setup))
         finished = run_process(command, contender.environment())
         sample = {"seconds": finished.seconds, "user": finished.user, "system": finished.system}
         return sample, hashlib.sha256(finished.output).hexdigest()
@@ -97,17 +86,9 @@ class Micro:
 
     def measure(self, contender: Contender, setup: Setup) -> Measurement:
         interface = "heap" if contender.name == TRIMTAB else "malloc"
-        command = [
-            str(setup.build_dir / "bin/allocation_bench"),
-            f"--benchmark_filter=^{interface}/({self.pattern})/",
-            f"--benchmark_min_time={0.1 * setup.scale}",
-            "--benchmark_format=json",
-        ]
+        program, pattern = setup.program("allocation_bench"), f"^{interface}/({self.pattern})/"
         sample = {}
-        for row in json.loads(run_process(command, contender.environment()).output)["benchmarks"]:
+        for row in run_benchmarks(program, pattern, 0.1 * setup.scale, contender.environment()):
             _, shape, size, *_ = row["name"].split("/")
             sample[f"{shape}/{size}/{row['threads']}"] = row["seconds_per_pair"]
         return sample, None
-
-
-Case = Workload | Bystander | Micro

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench.contenders import plain_environment
+from bench.environment import plain_environment
 from bench.process import run_process
 
 _CPP_SOURCE = """

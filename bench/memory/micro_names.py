@@ -2,13 +2,9 @@
 
 from dataclasses import dataclass
 
+from bench.tables import size_text
+
 MIB = 2**20
-
-
-def _size(size: int) -> str:
-    if size >= MIB:
-        return f"{size // MIB} MiB"
-    return f"{size // 1024} KiB" if size >= 1024 else f"{size} B"
 
 
 @dataclass(frozen=True)
@@ -22,7 +18,7 @@ class Pair:
 def parse_pair(metric: str) -> Pair:
     _, sizes, threads = metric.split("/")
     bounds = [int(size) for size in sizes.split("-")]
-    text = " to ".join(map(_size, bounds))
+    text = " to ".join(map(size_text, bounds))
     return Pair(bounds[0], f"{text}, {threads} thread{'' if threads == '1' else 's'}")
 
 

@@ -1,14 +1,14 @@
 """Each target beside its measured value."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from statistics import geometric_mean, median
 
-from bench.catalog import BYSTANDERS, MODELS, PAIRS, SCALING, START_UP, WORKLOADS
-from bench.contenders import GLIBC, MIMALLOC, TRIMTAB
-from bench.report.micro_names import MIB, parse_pair
+from bench.memory.catalog import BYSTANDERS, MODELS, PAIRS, SCALING, START_UP, WORKLOADS
+from bench.memory.contenders import GLIBC, MIMALLOC, TRIMTAB
+from bench.memory.micro_names import MIB, parse_pair
 from bench.results import CaseResult, Results
 from bench.stats import paired_ratio
+from bench.targets import Verdict, judge_ratio
 
 _SPEED_UP = 1.5
 _TIME_RATIO = 1.03
@@ -19,21 +19,6 @@ _HELD_ALLOWANCE = 4 * 2 * MIB  # "A few huge pages".
 _SMALL_PAIR_RATIO = 1.5
 _FLAT_RATIO = 1.5  # Over a thousandfold range; a logarithmic cost would double.
 _START_UP_SECONDS = 0.003
-
-
-@dataclass(frozen=True)
-class Verdict:
-    case: str
-    target: str
-    measured: str
-    holds: bool
-    complete: bool = True  # False if a peer that the target names did not run.
-
-    @property
-    def word(self) -> str:
-        if not self.holds:
-            return "MISSED"
-        return "met" if self.complete else "met, but peers are missing"
 
 
 def _ratios(result: CaseResult, metric: str, peers: Sequence[str]) -> dict[str, float]:
@@ -74,10 +59,7 @@ def _workload(name: str, result: CaseResult, peers: Sequence[str]) -> Iterator[V
         ("seconds", _TIME_RATIO, f"time ≤ {_TIME_RATIO} x the fastest peer's"),
         ("memory", _MEMORY_RATIO, f"memory ≤ {_MEMORY_RATIO} x the smallest peer's"),
     ):
-        if ratios := _ratios(result, metric, peers):
-            worst, peer = max((ratio, peer) for peer, ratio in ratios.items())
-            complete = len(ratios) == len(peers)
-            yield Verdict(name, target, f"{worst:.3f} x {peer}", worst <= limit, complete)
+        yield from judge_ratio(name, target, result, metric, TRIMTAB, peers, limit)
 
     share = warm_system_share(result, TRIMTAB)
     target = f"warm system time < {_WARM_SYSTEM_SHARE:.0%} of CPU time"

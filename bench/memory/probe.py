@@ -1,6 +1,6 @@
 """Runs under a contender, and fails unless that contender is really in effect.
 
-Usage: python -m bench.probe LIBRARY [TUNING_CHECK]
+Usage: python -m bench.memory.probe LIBRARY [TUNING_CHECK]
 """
 
 import ctypes

@@ -1,9 +1,7 @@
 """Every case. Step counts give 3 to 5 seconds of work on two cores under a fast allocator."""
 
-import sys
-
-from bench import inputs
-from bench.cases import WITHOUT_TORCH, Bystander, Case, Micro, Workload
+from bench.memory import inputs
+from bench.memory.cases import WITHOUT_TORCH, Bystander, Micro, Workload
 
 MODELS = (
     Workload("resnet50", "resnet_inference", steps=8),
@@ -28,16 +26,16 @@ WORKLOADS = (
 BYSTANDERS = (
     Bystander(
         "compiler",
-        lambda directory: ["c++", "-O2", "-S", "-o", "-", inputs.cpp_source(directory)],
+        lambda setup: ["c++", "-O2", "-S", "-o", "-", inputs.cpp_source(setup.inputs_dir)],
         pairs=6,
     ),
     Bystander(
         "git",
-        lambda directory: ["git", "--git-dir", inputs.git_repository(directory), "log", "--patch"],
+        lambda setup: ["git", "--git-dir", inputs.git_repository(setup.inputs_dir), "log", "-p"],
         pairs=10,
     ),
     Bystander(
-        "python-loop", lambda _: [sys.executable, "-m", "bench.workloads.small_objects"], pairs=10
+        "python-loop", lambda setup: [setup.python, "-m", "bench.workloads.small_objects"], pairs=10
     ),
 )
 START_UP = Bystander("start-up", lambda _: ["true"], pairs=50)
@@ -45,4 +43,10 @@ START_UP = Bystander("start-up", lambda _: ["true"], pairs=50)
 PAIRS = Micro("micro-pairs", "same|mixed")
 SCALING = Micro("micro-scaling", "(among|any)-(small|large)")
 
-CASES: tuple[Case, ...] = (*WORKLOADS, *BYSTANDERS, START_UP, PAIRS, SCALING)
+CASES: tuple[Workload | Bystander | Micro, ...] = (
+    *WORKLOADS,
+    *BYSTANDERS,
+    START_UP,
+    PAIRS,
+    SCALING,
+)

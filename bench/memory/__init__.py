@@ -1,0 +1,1 @@
+"""The heap against other allocators. See docs/performance/memory.md."""

@@ -1,1 +1,0 @@
-"""Turns saved results into tables, verdicts and a plot."""
