@@ -46,6 +46,7 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   run->formatter(std::make_shared<UsageWithCommand>());
   run->add_flag("--no-memory", options.no_memory, "Leave memory allocation alone");
   run->add_flag("--no-threads", options.no_threads, "Leave OpenMP's threads alone");
+  run->add_flag("--no-fills", options.no_fills, "Leave PyTorch's random fills alone");
   run->add_option("--stats", options.stats_file, "Write each process's counters to FILE, as JSON")
       ->type_name("FILE")
       ->check(file_name());

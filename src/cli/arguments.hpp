@@ -17,6 +17,7 @@ struct ShowText {
 struct RunOptions {
   bool no_memory = false;
   bool no_threads = false;
+  bool no_fills = false;
   std::string stats_file;  ///< Empty for none.
   Command command;
 };

@@ -44,6 +44,7 @@ const Settings& settings() {
   pthread_once(&once, [] {
     current.memory = !is_set("TRIMTAB_NO_MEMORY");
     current.threads = !is_set("TRIMTAB_NO_THREADS");
+    current.fills = !is_set("TRIMTAB_NO_FILLS");
     read_stats_file();
   });
   return current;

@@ -9,6 +9,7 @@ namespace trimtab::hooks {
 struct Settings {
   bool memory = false;
   bool threads = false;
+  bool fills = false;
   std::array<char, PATH_MAX> stats_file{};  ///< Empty for none.
 };
 

@@ -149,6 +149,13 @@ Address ElfObject::definition_of(std::string_view name) const {
   return reinterpret_cast<Address (*)(std::uint64_t)>(address)(getauxval(AT_HWCAP));
 }
 
+Address ElfObject::variable_of(std::string_view name) const {
+  const Elf64_Sym* symbol = find_symbol(name);
+  if (symbol == nullptr || ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT) return 0;
+  const Address address = bias_ + symbol->st_value;
+  return symbol->st_shndx != SHN_UNDEF && bytes_from(address, PF_R) != 0 ? address : 0;
+}
+
 Address ElfObject::stand_in_for(std::string_view name) const {
   const Elf64_Sym* symbol = find_symbol(name);
   return symbol != nullptr && symbol->st_shndx == SHN_UNDEF ? bias_ + symbol->st_value : 0;

@@ -40,6 +40,8 @@ class ElfObject {
 
   /// The function that it exports under this name, in any version, or 0.
   [[nodiscard]] Address definition_of(std::string_view name) const;
+  /// The same for a variable.
+  [[nodiscard]] Address variable_of(std::string_view name) const;
   /// An executable at a fixed address makes one of its own PLT entries stand for a function whose
   /// address it takes, and every other object then sees that address. This is that entry, or 0.
   [[nodiscard]] Address stand_in_for(std::string_view name) const;
