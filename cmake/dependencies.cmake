@@ -47,6 +47,23 @@ if(NOT nlohmann_json_FOUND)
     SHA256 d6c65aca6b1ed68e7a182f4757257b107ae403032760ed6ef121c9d55e81757d)
 endif()
 
+# Only Highway's headers are used. Its library needs libstdc++ and runs code at load, and the core
+# may do neither.
+find_path(TRIMTAB_HIGHWAY_DIR hwy/ops/emu128-inl.h DOC "Holds hwy/, of Highway 1.0 or later")
+if(TRIMTAB_HIGHWAY_DIR)
+  set(highway_SOURCE_DIR ${TRIMTAB_HIGHWAY_DIR})
+else()
+  message(STATUS "Highway is not installed, so it is fetched. "
+    "To build offline, install it first (Debian and Ubuntu: libhwy-dev).")
+  FetchContent_Declare(highway
+    URL https://github.com/google/highway/archive/refs/tags/1.2.0.tar.gz
+    URL_HASH SHA256=7e0be78b8318e8bdbf6fa545d2ecb4c90f947df03f7aadc42c1967f019e63343
+    SOURCE_SUBDIR hwy)  # It has no CMakeLists.txt, so nothing is built.
+  FetchContent_MakeAvailable(highway)
+endif()
+add_library(trimtab_highway INTERFACE)
+target_include_directories(trimtab_highway SYSTEM INTERFACE ${highway_SOURCE_DIR})
+
 if(TRIMTAB_TESTS)
   find_package(GTest 1.11 CONFIG QUIET)
   if(NOT TARGET GTest::gmock)

@@ -16,6 +16,16 @@ class HeapStats(TypedDict):
     released: int
 
 
+class FillStats(TypedDict):
+    """Counts of PyTorch's large random fills, by what became of them."""
+
+    run: int
+    deferred: int
+    dropped: int
+    skipped: int
+    declined: int
+
+
 class Stats(TypedDict):
     """A process's counters. `memory` is the heap behind the hooks, and leaves out any `Heap`."""
 
@@ -23,5 +33,6 @@ class Stats(TypedDict):
     pid: int
     mode: Literal["off", "run", "enable"]
     memory: HeapStats
+    fills: FillStats
     huge_pages: bool
     covered: dict[str, str]

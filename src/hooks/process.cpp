@@ -6,6 +6,7 @@
 #include <atomic>
 #include <string_view>
 
+#include "fill/random/counters.hpp"
 #include "hooks/enable.hpp"
 #include "hooks/settings.hpp"
 #include "hooks/stats_file.hpp"
@@ -69,6 +70,8 @@ void describe_process(os::Text& json) {
   json << R"({"version": ")" << TRIMTAB_VERSION << R"(", "pid": )"
        << static_cast<std::uint64_t>(getpid()) << R"(, "mode": ")" << mode() << R"(", "memory": )";
   describe_memory(json);
+  json << R"(, "fills": )";
+  fill::random::describe_counters(json);
   json << R"(, "huge_pages": )" << (memory::HugePagePolicy::available() ? "true" : "false")
        << R"(, "covered": {"malloc": ")" << malloc_coverage() << "\"";
   std::array<char, 1024> buffer{};

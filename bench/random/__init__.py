@@ -1,0 +1,1 @@
+"""Random fills, beside PyTorch's and beside a plain write of the same bytes."""

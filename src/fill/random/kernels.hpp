@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "fill/random/recipe.hpp"
+
+namespace trimtab::fill::random {
+
+/// Writes `count` packed elements, a whole number of groups. `words` is a `Batch` with a window at
+/// its front, and the sequence grows behind it by as many words as are drawn.
+using Draw = void (*)(const Recipe& recipe, std::uint32_t* words, std::size_t count, void* out);
+
+/// The vector code for one instruction set. All sets give the same bits.
+struct Kernels {
+  /// Only grows the sequence, by a whole number of groups.
+  void (*extend)(std::uint32_t* words, std::size_t count);
+  /// The same, and writes the generator's outputs.
+  void (*output)(std::uint32_t* words, std::size_t count, std::uint32_t* out);
+  /// Moves a window's words `distance` places on, in a time that grows with its logarithm.
+  void (*jump)(std::uint32_t* window, std::uint64_t distance);
+
+  Draw uniform;
+  Draw polynomial_blocks;
+  Draw table_blocks;
+};
+
+enum class InstructionSet : std::uint8_t { kBaseline, kAvx2, kAvx512 };
+
+/// The best that the processor and the kernel allow. It has all before it too.
+InstructionSet best_instruction_set();
+
+const Kernels& kernels_for(InstructionSet set);
+
+}  // namespace trimtab::fill::random

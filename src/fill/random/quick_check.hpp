@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+#include "fill/random/interface.hpp"
+
+namespace trimtab::fill::random {
+
+/// See `Interface::choose_variant`.
+std::int32_t choose_variant(Distribution distribution, Dtype dtype, Reference reference,
+                            void* context);
+
+}  // namespace trimtab::fill::random

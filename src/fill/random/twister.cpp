@@ -1,0 +1,32 @@
+#include "fill/random/twister.hpp"
+
+#include <cstring>
+
+#include "fill/random/kernels.hpp"
+#include "os/units.hpp"
+
+namespace trimtab::fill::random {
+namespace {
+
+/// With AVX-512 or AVX2, a jump takes as long as stepping over about this many words.
+constexpr std::uint64_t kShortestJump = std::uint64_t{5} << 19;
+
+}  // namespace
+
+void seek(const Kernels& kernels, Window& window, std::uint64_t position) {
+  std::uint64_t distance = position - window.position;
+  window.position = position;
+  if (distance == 0) return;
+  if (distance >= kShortestJump) return kernels.jump(window.words.data(), distance);
+
+  Batch batch;
+  std::memcpy(batch.words.data(), window.words.data(), sizeof window.words);
+  for (; distance > kBatchWords; distance -= kBatchWords) {
+    kernels.extend(batch.words.data(), kBatchWords);
+    std::memcpy(batch.words.data(), &batch.words[kBatchWords], sizeof window.words);
+  }
+  kernels.extend(batch.words.data(), round_up(distance, kGroup));
+  std::memcpy(window.words.data(), &batch.words[distance], sizeof window.words);
+}
+
+}  // namespace trimtab::fill::random
