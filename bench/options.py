@@ -9,7 +9,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from bench.suite import Case, Suite, load_suite, suite_names
+from bench.suite import Case, InterleavedCase, Suite, load_suite, suite_names
 
 _QUICK_SCALE = 0.5
 
@@ -81,7 +81,7 @@ def _matches(name: str, patterns: Sequence[str] | None) -> bool:
     return patterns is None or any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def select_cases(suite: Suite, options: argparse.Namespace) -> list[Case]:
+def select_cases(suite: Suite, options: argparse.Namespace) -> list[Case | InterleavedCase]:
     """The chosen cases, each with only the chosen contenders."""
     return [
         replace(case, contenders=contenders)

@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,20 +45,26 @@ class Case:
 
 
 @dataclass(frozen=True)
+class InterleavedCase:
+    """A case that runs a whole round itself, so that contenders can take turns at every step."""
+
+    name: str
+    contenders: Sequence[str]
+    measure: Callable[[Sequence[str], Setup], Mapping[str, Measurement]]
+    slow: bool = False
+
+
+@dataclass(frozen=True)
 class Suite:
     """`tables`, `verdicts` and `plot` may get any subset of the cases and of the contenders."""
 
-    cases: Sequence[Case]
+    cases: Sequence[Case | InterleavedCase]
     tables: Callable[[Results], Iterable[Table]]
     verdicts: Callable[[Results], Iterable[Verdict]]
     plot: Plot | None = None
     rounds: int = 5
     # Called once for each contender before the first round. Raises BenchError if it is not usable.
     verify: Callable[[str, Setup], None] | None = None
-
-    @property
-    def contenders(self) -> list[str]:
-        return list(dict.fromkeys(name for case in self.cases for name in case.contenders))
 
 
 def suite_names() -> list[str]:

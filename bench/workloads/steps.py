@@ -3,13 +3,14 @@
 import argparse
 import hashlib
 import json
+import os
 import random
 import resource
+import sys
 import time
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
-_Input = TypeVar("_Input")
+PACED_VARIABLE = "BENCH_PACED"
 
 
 def option_parser(description: str | None) -> argparse.ArgumentParser:
@@ -34,11 +35,34 @@ def _cpu_seconds() -> tuple[float, float]:
     return sum(usage.ru_utime for usage in usages), sum(usage.ru_stime for usage in usages)
 
 
-def run_steps(step: Callable[[_Input], bytes], inputs: Sequence[_Input]) -> None:
+def _print_and_wait(line: dict[str, float]) -> None:
+    print(json.dumps(line), flush=True)
+    if not sys.stdin.readline():
+        sys.exit("the benchmark has ended")
+
+
+def _run_paced(step: Callable[[int], bytes], inputs: Sequence[int]) -> None:
+    """Waits for a line before each step, and prints its times. The first step is a warm-up."""
+    digest = hashlib.sha256()
+    _print_and_wait({})
+    for item in [max(inputs), *inputs]:
+        start, cpu_at_start = time.perf_counter(), time.process_time()
+        output = step(item)
+        times = {"seconds": time.perf_counter() - start, "cpu": time.process_time() - cpu_at_start}
+        digest.update(output)
+        _print_and_wait(times)
+    print(json.dumps({"digest": digest.hexdigest()}))
+
+
+def run_steps(step: Callable[[int], bytes], inputs: Sequence[int]) -> None:
     """Calls `step` on each input, and prints the times and a digest of what it returned.
 
-    The first half of the steps, rounded down, is cold, and the rest warm.
+    The first half of the steps, rounded down, is cold, and the rest warm. Under `bench.paced`,
+    the benchmark says when each step starts.
     """
+    if PACED_VARIABLE in os.environ:
+        _run_paced(step, inputs)
+        return
     digest = hashlib.sha256()
     cold = len(inputs) // 2
     start, cpu_at_start = time.perf_counter(), _cpu_seconds()

@@ -1,0 +1,95 @@
+"""Runs several workloads side by side, a step at a time.
+
+A shared machine's speed changes by more than a few percent within seconds. Contenders that take
+turns at every step see the same changes, which contenders that run one after another do not.
+"""
+
+import json
+import shlex
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from bench.errors import BenchError
+from bench.process import SOURCE_DIR
+from bench.workloads.steps import PACED_VARIABLE
+
+_POLL_SECONDS = 0.002
+# Ten times as long as LLVM's OpenMP runtime spins after its last region.
+_SETTLE_SECONDS = 2.0
+
+
+class Job:
+    """A workload that waits for leave before each step. See `bench.workloads.steps`."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]", name: str, errors: IO[bytes]) -> None:
+        self._process = process
+        self._name = name
+        self._errors = errors
+
+    def proceed(self) -> None:
+        assert self._process.stdin
+        with suppress(BrokenPipeError):  # `read` reports why it ended.
+            self._process.stdin.write(b"\n")
+
+    def read(self) -> dict[str, Any]:
+        assert self._process.stdout
+        if not (line := self._process.stdout.readline()):
+            raise self._failure()
+        printed: dict[str, Any] = json.loads(line)
+        return printed
+
+    def settle(self) -> None:
+        """Waits until no thread spins any more, so that the next job has the machine."""
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while self._is_running():
+            if time.monotonic() > deadline:
+                raise BenchError(f"{self._name} keeps a core busy between its steps")
+            time.sleep(_POLL_SECONDS)
+
+    def finish(self) -> str:
+        """Waits for the end, which `proceed` allows after the last step. Returns the digest."""
+        digest: str = self.read()["digest"]
+        if self._process.wait() != 0:
+            raise self._failure()
+        return digest
+
+    def _is_running(self) -> bool:
+        for thread in Path(f"/proc/{self._process.pid}/task").iterdir():
+            with suppress(FileNotFoundError, ProcessLookupError):
+                if (thread / "stat").read_bytes().rpartition(b")")[2].split()[0] == b"R":
+                    return True
+        return False
+
+    def _failure(self) -> BenchError:
+        status = self._process.wait()
+        self._errors.seek(0)
+        messages = self._errors.read().decode(errors="replace").strip()
+        return BenchError(f"{self._name} ended with status {status}:\n{messages[-2000:]}")
+
+
+@contextmanager
+def paced_job(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[Job]:
+    """Starts the workload. Its first line of output says that it is ready."""
+    with tempfile.TemporaryFile() as errors:
+        try:
+            process = subprocess.Popen(
+                command,
+                bufsize=0,
+                env={**environment, PACED_VARIABLE: "1"},
+                cwd=SOURCE_DIR,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+            )
+        except OSError as error:
+            raise BenchError(f"cannot run {command[0]}: {error.strerror}") from error
+        with process:
+            try:
+                yield Job(process, shlex.join(command), errors)
+            finally:
+                process.kill()

@@ -1,0 +1,1 @@
+"""The OpenMP hooks under unmodified PyTorch. See docs/performance/threads.md."""
