@@ -78,6 +78,35 @@ size_t trimtab_heap_release(trimtab_heap* heap);
 trimtab_status trimtab_heap_get_stats(trimtab_heap* heap, trimtab_heap_stats* stats,
                                       size_t stats_size);
 
+/* What one item of a loop costs. A rough figure is enough. With both at zero, the loop's first
+ * piece is timed instead. */
+typedef struct trimtab_cost {
+  double bytes;      /* read plus written */
+  double operations; /* arithmetic on single numbers, counted as if it were not vectorised */
+} trimtab_cost;
+
+/* These must return: they may not throw, jump out or end their thread. */
+typedef void (*trimtab_for_body)(void* context, size_t begin, size_t end);
+typedef void (*trimtab_reduce_body)(void* context, size_t begin, size_t end, void* partial);
+typedef void (*trimtab_combine)(void* context, void* result, const void* partial);
+
+/* Calls `body` on ranges that together cover [0, count) once, on as many threads as pay, and
+ * returns when all are done. */
+trimtab_status trimtab_parallel_for(size_t count, trimtab_cost per_item, trimtab_for_body body,
+                                    void* context);
+
+/* Cuts [0, count) into blocks. `body` writes each block's value to a `partial` of `result_size`
+ * bytes, which starts as zeros. Then `combine` folds those into `*result`, which holds the initial
+ * value, from left to right on the calling thread. The blocks depend only on `count` and
+ * `per_item`, so the result has the same bits at any thread count. */
+trimtab_status trimtab_parallel_reduce(size_t count, trimtab_cost per_item,
+                                       trimtab_reduce_body body, trimtab_combine combine,
+                                       void* context, void* result, size_t result_size);
+
+/* Sets the most threads that later loops run on, the caller included: from 1 to 256, or 0 for the
+ * default. */
+trimtab_status trimtab_set_pool_size(size_t threads);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -26,6 +26,17 @@ class FillStats(TypedDict):
     declined: int
 
 
+class PoolStats(TypedDict):
+    """The thread pool's counters. `size` and `wake_up_seconds` are its present state."""
+
+    size: int
+    shared_loops: int
+    wake_ups: int
+    threads_started: int
+    threads_refused: int
+    wake_up_seconds: float
+
+
 class Stats(TypedDict):
     """A process's counters. `memory` is the heap behind the hooks, and leaves out any `Heap`."""
 
@@ -34,5 +45,6 @@ class Stats(TypedDict):
     mode: Literal["off", "run", "enable"]
     memory: HeapStats
     fills: FillStats
+    pool: PoolStats
     huge_pages: bool
     covered: dict[str, str]

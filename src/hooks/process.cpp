@@ -11,6 +11,7 @@
 #include "hooks/settings.hpp"
 #include "hooks/stats_file.hpp"
 #include "memory/huge_page_policy.hpp"
+#include "parallel/stats.hpp"
 
 namespace trimtab::hooks {
 namespace {
@@ -72,6 +73,8 @@ void describe_process(os::Text& json) {
   describe_memory(json);
   json << R"(, "fills": )";
   fill::random::describe_counters(json);
+  json << R"(, "pool": )";
+  parallel::describe(json);
   json << R"(, "huge_pages": )" << (memory::HugePagePolicy::available() ? "true" : "false")
        << R"(, "covered": {"malloc": ")" << malloc_coverage() << "\"";
   std::array<char, 1024> buffer{};

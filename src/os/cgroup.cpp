@@ -68,9 +68,9 @@ void narrow(std::optional<Headroom>& least, const Group& group) {
 }
 
 std::optional<Headroom> narrow_by_ancestry(std::optional<Headroom> least, Group group) {
-  for_each_enclosing_cgroup(group.root, group.layout->mount, group.path, [&](std::string_view path) {
-    narrow(least, {group.root, group.layout, path});
-  });
+  for_each_enclosing_cgroup(
+      group.root, group.layout->mount, group.path,
+      [&](std::string_view path) { narrow(least, {group.root, group.layout, path}); });
   return least;
 }
 
@@ -84,8 +84,8 @@ std::optional<Headroom> narrow_by_cgroups(std::optional<Headroom> machine, const
     const std::string_view controllers = take_until(*line, ':');
     // A controller is in one hierarchy only.
     if (lists_controller(controllers, "memory")) {
- return narrow_by_ancestry(machine, {root, &kVersion1, *line});
-}
+      return narrow_by_ancestry(machine, {root, &kVersion1, *line});
+    }
     if (hierarchy == "0") least = narrow_by_ancestry(least, {root, &kVersion2, *line});
   }
   return least;

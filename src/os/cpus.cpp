@@ -65,13 +65,15 @@ std::size_t CpuSet::count() const {
   return count;
 }
 
-void CpuSet::add(const CpuSet& other) {
-  for (std::size_t index = 0; index < words_.size(); ++index) words_[index] |= other.words_[index];
+void CpuSet::remove(int cpu) {
+  CPU_CLR_S(static_cast<std::size_t>(cpu), sizeof words_,
+            reinterpret_cast<cpu_set_t*>(words_.data()));
 }
 
 bool CpuSet::apply() const {
   const KeptErrno kept;
-  return sched_setaffinity(0, sizeof words_, reinterpret_cast<const cpu_set_t*>(words_.data())) == 0;
+  return sched_setaffinity(0, sizeof words_, reinterpret_cast<const cpu_set_t*>(words_.data())) ==
+         0;
 }
 
 Count read_cpu_quota(const char* root) {

@@ -17,7 +17,7 @@ class CpuSet {
   static CpuSet of_main_thread();
 
   [[nodiscard]] std::size_t count() const;
-  void add(const CpuSet& other);
+  void remove(int cpu);
   /// Keeps the calling thread to these processors. False if the kernel refuses.
   bool apply() const;
 

@@ -3,17 +3,25 @@
 
 #include <cstddef>
 
+#include "trimtab/parallel/core.hpp"
 #include "trimtab/parallel/cost.hpp"
 
 namespace trimtab::parallel {
 
+using detail::RangeFunction;
 using trimtab::Cost;
-using RangeFunction = void (*)(void* context, std::size_t begin, std::size_t end);
 
-/// How many threads would pay for such a loop, the caller included: from 1 to `count`.
+struct Loop {
+  std::size_t count;
+  RangeFunction body;
+  void* context;
+};
+
+/// How many sleeping threads would pay for such a loop, the caller included: from 1 to `count`.
 std::size_t threads_for(std::size_t count, Cost per_item);
 
-void run_ranges(std::size_t count, Cost per_item, RangeFunction body, void* context);
+/// `site` is the code by which the loop's timings are remembered.
+void run(Loop loop, Cost per_item, const void* site);
 
 /// Calls `body(begin, end)` on ranges that together cover [0, count) once, on as many threads as
 /// pay, and returns when all are done. The body must not throw. Ranges may have any length, so
@@ -21,12 +29,14 @@ void run_ranges(std::size_t count, Cost per_item, RangeFunction body, void* cont
 /// and a piece's cost.
 template <class Body>
 void for_ranges(std::size_t count, Cost per_item, Body body) {
-  run_ranges(
-      count, per_item,
-      [](void* context, std::size_t begin, std::size_t end) {
-        (*static_cast<Body*>(context))(begin, end);
-      },
-      &body);
+  if (detail::is_tiny(count, per_item)) {
+    body(std::size_t{0}, count);
+    return;
+  }
+  const RangeFunction call = [](void* context, std::size_t begin, std::size_t end) {
+    (*static_cast<Body*>(context))(begin, end);
+  };
+  detail::run_ranges(count, per_item, call, &body);
 }
 
 }  // namespace trimtab::parallel

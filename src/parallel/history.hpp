@@ -1,0 +1,68 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "parallel/time.hpp"
+
+namespace trimtab::parallel {
+
+/// What timing has shown of loops like this one: those with the same code, and about the same count
+/// and declared cost. It is only a hint, so loops may evict each other and threads may race.
+class History {
+ public:
+  /// `declared` is the whole loop's declared time, or 0.
+  History(const void* site, std::size_t count, Time declared)
+      : declared_(declared > 0), units_(declared_ ? declared : static_cast<double>(count)) {
+    constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+    const std::uint64_t magnitude = std::bit_cast<std::uint64_t>(declared) >> 52;
+    const std::uint64_t shape = magnitude << 7 | static_cast<std::uint64_t>(std::bit_width(count));
+    const std::uint64_t hash =
+        (reinterpret_cast<std::uintptr_t>(site) + (shape << 24)) * kGoldenRatio;
+    entry_ = &table[hash >> (64 - kIndexBits)];
+    tag_ = static_cast<std::uint32_t>(hash >> 24) | 1;
+    const std::uint64_t entry = entry_->load(std::memory_order_relaxed);
+    if (entry >> 32 == tag_) rate_ = std::bit_cast<float>(static_cast<std::uint32_t>(entry));
+  }
+
+  [[nodiscard]] bool known() const { return rate_ > 0; }
+
+  /// On one thread. 0 for a loop that is neither declared nor known.
+  [[nodiscard]] Time expected() const { return units_ * expected_rate(); }
+
+  void record(Time taken) const {
+    double rate = std::max(taken, 1.0) / units_;
+    const double before = expected_rate();
+    if (before > 0 && taken < kLongerThanPreemption) rate = std::min(rate, before * kSteepestRise);
+    if (declared_) rate = std::max(rate, kLeastOfDeclared);
+    // Threads that run the same loop would otherwise pass the cache line to and fro.
+    if (known() && rate > before * 0.875 && rate < before * 1.125) return;
+    const auto bits = std::bit_cast<std::uint32_t>(static_cast<float>(rate));
+    entry_->store(std::uint64_t{tag_} << 32 | bits, std::memory_order_relaxed);
+  }
+
+ private:
+  /// Page faults and preemption only ever lengthen a run, so one long run is not believed at once.
+  static constexpr double kSteepestRise = 2;
+  /// The widest vectors beat the declared rates by about this much. A loop that is quicker still
+  /// has returned early, which says nothing of the next.
+  static constexpr double kLeastOfDeclared = 1.0 / 64;
+  static constexpr int kIndexBits = 9;
+
+  [[nodiscard]] double expected_rate() const { return known() || !declared_ ? rate_ : 1; }
+
+  /// A tag above a rate.
+  static constinit inline std::array<std::atomic<std::uint64_t>, 1 << kIndexBits> table{};
+
+  bool declared_;
+  double units_;
+  std::atomic<std::uint64_t>* entry_;
+  std::uint32_t tag_;
+  float rate_ = 0;  ///< Nanoseconds for each of `units_`.
+};
+
+}  // namespace trimtab::parallel

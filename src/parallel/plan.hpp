@@ -1,0 +1,81 @@
+// How many threads a loop gets. This is arithmetic only: clocks and threads are elsewhere.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+
+#include "parallel/time.hpp"
+
+namespace trimtab::parallel {
+
+/// Handing a share to a spinning thread and seeing it done moves about six cache lines in turn.
+inline constexpr Time kLeastShare = 1'000;
+/// Each further thread delays the end of a loop by the move of one more.
+inline constexpr Time kDelayPerThread = 50;
+
+/// How many threads, from 1 to `most`, get at least `share` each.
+inline std::size_t shares_of(Time work, Time share, std::size_t most) {
+  if (work >= share * static_cast<double>(most)) return most;
+  return std::max<std::size_t>(static_cast<std::size_t>(work / share), 1);
+}
+
+/// How many threads would pay if all were spinning.
+inline std::size_t spinning_threads_for(Time work, std::size_t most) {
+  std::size_t threads = shares_of(work, kLeastShare, most);
+  while (threads > 2 && static_cast<double>(threads * threads) * kDelayPerThread > work) {
+    threads -= (threads + 7) / 8;
+  }
+  return threads;
+}
+
+struct Plan {
+  std::size_t threads = 1;   ///< The caller included.
+  std::size_t wakeable = 1;  ///< Threads beyond this many take part only if they are awake.
+  bool linger = true;        ///< Whether another loop may follow soon enough to spin for it.
+  /// The loop's length is unknown. The caller wakes one worker, which wakes the others only if it
+  /// arrives to find work left.
+  bool scouted = false;
+};
+
+/// Loops that follow each other more closely than a wake-up takes. None of them may pay for a
+/// wake-up alone, but one wake-up serves them all. So their work is saved up as credit, which
+/// wake-ups spend. Racing threads may lose an update.
+class Streak {
+ public:
+  /// `awake` workers are running or spinning, and a loop may have `most` threads.
+  Plan plan(Time work, Instant start, Time wake_up, std::size_t awake, std::size_t most) {
+    const Time gap = between(last_end_.load(kRelaxed), start);
+    const bool close = gap < wake_up;
+    const int lone = close ? 0 : std::min(lone_loops_.load(kRelaxed) + 1, kLoneLoops);
+    lone_loops_.store(lone, kRelaxed);
+
+    const std::size_t useful = spinning_threads_for(work, most);
+    const Time saved = close ? credit_.load(kRelaxed) - std::max(gap, 0.0) * kLeak : 0;
+    const Time credit = std::max(saved, 0.0) + work;
+    const std::size_t wakeable = shares_of(credit, wake_up, useful);
+    const std::size_t woken = wakeable - std::min(wakeable, awake + 1);
+    credit_.store(std::min(credit - static_cast<double>(woken == 0 ? 0 : woken + 1) * wake_up,
+                           static_cast<double>(kMostCredit) * wake_up),
+                  kRelaxed);
+    return {std::max(wakeable, std::min(useful, awake + 1)), wakeable, lone < kLoneLoops};
+  }
+
+  void loop_ended(Instant end) { last_end_.store(end, kRelaxed); }
+
+ private:
+  static constexpr auto kRelaxed = std::memory_order_relaxed;
+  /// Loops that fill under a fifth of the time earn nothing: a second core would spin all the
+  /// time to gain a tenth.
+  static constexpr double kLeak = 0.25;
+  /// In wake-ups: enough for the largest pool.
+  static constexpr int kMostCredit = 256;
+  /// After this many in a row, workers go to sleep without spinning.
+  static constexpr int kLoneLoops = 4;
+
+  std::atomic<Instant> last_end_ = 0;
+  std::atomic<Time> credit_ = 0;
+  std::atomic<int> lone_loops_ = 0;
+};
+
+}  // namespace trimtab::parallel

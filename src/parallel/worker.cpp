@@ -1,0 +1,146 @@
+#include "parallel/worker.hpp"
+
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "os/thread.hpp"
+#include "parallel/job.hpp"
+#include "parallel/spin.hpp"
+#include "parallel/stats.hpp"
+#include "parallel/wake_cost.hpp"
+#include "parallel/worker_thread.hpp"
+
+namespace trimtab::parallel {
+namespace {
+
+/// Starting a thread again takes a ten-thousandth of this. A process whose own threads have all
+/// ended lives on for as long.
+constexpr Instant kLongestSleep = 2'000'000'000;
+/// A refusal takes a system call or two, and limits on threads rarely lift sooner.
+constexpr Instant kRetryAfterRefusal = 100'000'000;
+
+constinit std::atomic<Instant> next_start = 0;
+
+}  // namespace
+
+bool Worker::offer(Seat& seat, bool may_wake) {
+  if (!may_wake && asleep_.load(std::memory_order_relaxed) != 0) return false;
+  std::uintptr_t state = kIdle;
+  if (!state_.compare_exchange_strong(state, reinterpret_cast<std::uintptr_t>(&seat))) {
+    return state == kNoThread && may_wake && start_with(seat);
+  }
+  if (wake()) ++counters.wake_ups;
+  return true;
+}
+
+bool Worker::withdraw(Seat& seat) {
+  auto offered = reinterpret_cast<std::uintptr_t>(&seat);
+  return state_.compare_exchange_strong(offered, kIdle);
+}
+
+bool Worker::start_with(Seat& seat) {
+  std::uintptr_t state = kNoThread;
+  if (now() < next_start ||
+      !state_.compare_exchange_strong(state, reinterpret_cast<std::uintptr_t>(&seat))) {
+    return false;
+  }
+  ++awake_count.value;
+  const auto body = [](void* worker) -> void* {
+    static_cast<Worker*>(worker)->serve();
+    return nullptr;
+  };
+  const os::KeptErrno kept;
+  if (os::start_quiet_thread(body, this, 0)) {
+    ++counters.threads_started;
+    ++counters.wake_ups;
+    return true;
+  }
+  ++counters.threads_refused;
+  next_start = now() + kRetryAfterRefusal;
+  --awake_count.value;
+  state_ = kNoThread;
+  return false;
+}
+
+// The waker changes the state and then looks at `asleep_`; the sleeper does the reverse. So one of
+// them sees the other, and whoever clears `asleep_` counts the worker as awake.
+bool Worker::wake() {
+  if (asleep_ == 0) return false;
+  woken_at_ = now();
+  if (asleep_.exchange(0) == 0) return false;
+  ++awake_count.value;
+  os::futex_wake(asleep_, 1);
+  return true;
+}
+
+bool Worker::sleep() {
+  --awake_count.value;
+  asleep_ = 1;
+  const Instant deadline = now() + kLongestSleep;
+  Instant left = kLongestSleep;
+  while (left > 0 && state_ == kIdle && asleep_ != 0) {
+    const timespec timeout = os::to_timespec(os::Duration(left));
+    os::futex_wait(asleep_, 1, &timeout);
+    left = deadline - now();
+  }
+  if (asleep_.exchange(0) == 0) {
+    wake_cost.record(between(woken_at_, now()));
+    return true;
+  }
+  ++awake_count.value;
+  return left > 0;
+}
+
+Seat* Worker::next_seat(bool linger) {
+  const auto called = [this] { return state_.load(std::memory_order_relaxed) != kIdle; };
+  for (;; linger = true) {
+    const bool wanted = (linger && spin_until(called)) || sleep();
+    std::uintptr_t state = state_;
+    if (state > kDismissed) {
+      __builtin_prefetch(reinterpret_cast<Seat*>(state), 1);
+      if (state_.compare_exchange_strong(state, kBusy)) return reinterpret_cast<Seat*>(state);
+    } else if ((state == kDismissed || !wanted) &&
+               state_.compare_exchange_strong(state, kNoThread)) {
+      return nullptr;
+    }
+  }
+}
+
+void Worker::serve() {
+  thread_id_ = static_cast<pid_t>(syscall(SYS_gettid));
+  WorkerThread thread;
+  bool linger = true;
+  while (Seat* seat = next_seat(linger)) {
+    Job& job = *seat->job;
+    __builtin_prefetch(seat->context);
+    thread.settle(seat->offered_from_cpu);
+    linger = job.help(*seat);
+    // First, so that the caller's next loop finds this worker free.
+    state_.store(kIdle, std::memory_order_release);
+    job.leave();
+  }
+  --awake_count.value;
+}
+
+bool Worker::dismiss() {
+  std::uintptr_t state = kIdle;
+  if (!state_.compare_exchange_strong(state, kDismissed)) return false;
+  wake();
+  return true;
+}
+
+bool Worker::is_leaving() const {
+  const std::uintptr_t state = state_;
+  const pid_t id = thread_id_;
+  return state == kDismissed ||
+         (state == kNoThread && id != 0 && syscall(SYS_tgkill, getpid(), id, 0) == 0);
+}
+
+void Worker::forget() {
+  state_ = kNoThread;
+  asleep_ = 0;
+  thread_id_ = 0;
+}
+
+}  // namespace trimtab::parallel

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstdint>
+
+#include "os/futex.hpp"
+#include "parallel/seat.hpp"
+#include "parallel/time.hpp"
+
+namespace trimtab::parallel {
+
+/// A place for one of the pool's threads. The thread starts at the first offer, and ends when it
+/// has long been idle. Nobody ever waits for it to wake: an offer can be withdrawn until accepted.
+class Worker {
+ public:
+  /// False if the worker is busy, if it would have to be woken and may not be, or if its thread
+  /// cannot be started.
+  bool offer(Seat& seat, bool may_wake);
+  /// False if the offer has been accepted.
+  bool withdraw(Seat& seat);
+
+  /// Tells an idle thread to end. False if there is none.
+  bool dismiss();
+  /// Whether the kernel still counts a dismissed thread.
+  [[nodiscard]] bool is_leaving() const;
+  /// In a forked child, where the thread does not exist.
+  void forget();
+
+  /// How many workers are running or spinning.
+  static std::size_t awake() { return awake_count.value.load(std::memory_order_relaxed); }
+  static void forget_awake() { awake_count.value = 0; }
+
+ private:
+  // Any other state is the address of a seat on offer.
+  enum State : std::uintptr_t { kNoThread, kIdle, kBusy, kDismissed };
+  struct alignas(64) Count {
+    std::atomic<std::size_t> value;
+  };
+
+  bool start_with(Seat& seat);
+  /// False if it was awake.
+  bool wake();
+
+  void serve();
+  /// Null when the thread is to end.
+  Seat* next_seat(bool linger);
+  /// False if nobody woke it for a long time.
+  bool sleep();
+
+  static constinit inline Count awake_count{};
+
+  alignas(64) std::atomic<std::uintptr_t> state_ = kNoThread;
+  // On a line of their own, which does not change while loops follow each other closely.
+  alignas(64) os::FutexWord asleep_ = 0;
+  std::atomic<Instant> woken_at_ = 0;
+  std::atomic<pid_t> thread_id_ = 0;
+};
+
+}  // namespace trimtab::parallel
