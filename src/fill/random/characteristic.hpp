@@ -1,6 +1,7 @@
 // The characteristic polynomial of the twister's step, over GF(2).
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -40,13 +41,14 @@ inline constexpr std::size_t kLowerTermCount = [] {
   return count - 1;
 }();
 
-/// The exponents below `kDegree`.
+/// The exponents below `kDegree`, rising.
 inline constexpr auto kLowerTerms = [] {
   std::array<std::uint16_t, kLowerTermCount> terms{};
   std::size_t count = 0;
   for_each_term([&](std::size_t exponent) {
     if (exponent != kDegree) terms[count++] = static_cast<std::uint16_t>(exponent);
   });
+  std::sort(terms.begin(), terms.end());
   return terms;
 }();
 

@@ -25,6 +25,7 @@ namespace {
 #include "fill/random/vector/lanes.hpp"
 // These need lanes.hpp.
 #include "fill/random/vector/cephes.hpp"
+#include "fill/random/vector/remainder.hpp"
 #include "fill/random/vector/sequence.hpp"
 #include "fill/random/vector/stores.hpp"
 // These need those above.

@@ -13,7 +13,7 @@ using Draw = void (*)(const Recipe& recipe, std::uint32_t* words, std::size_t co
 
 /// The vector code for one instruction set. All sets give the same bits.
 struct Kernels {
-  /// Only grows the sequence, by a whole number of groups.
+  /// Only grows the sequence, by a multiple of 16 words.
   void (*extend)(std::uint32_t* words, std::size_t count);
   /// The same, and writes the generator's outputs.
   void (*output)(std::uint32_t* words, std::size_t count, std::uint32_t* out);

@@ -2,57 +2,43 @@
 // polynomial. So if t^n leaves the remainder g, the window n places on is the sum of the windows
 // i places on, for each term t^i of g.
 
-constexpr std::size_t kLimbs = kDegree / 64;
-using Polynomial = std::array<std::uint64_t, kLimbs>;
+/// Two windows, and room for a vector that is read past them.
+constexpr std::size_t kSpan = 2 * kStateWords + 16;
 
-/// Over GF(2) a square has the same terms with their exponents doubled.
-HWY_INLINE std::uint64_t spread_bits(std::uint64_t half) {
-  half = (half | half << 16) & 0x0000ffff0000ffff;
-  half = (half | half << 8) & 0x00ff00ff00ff00ff;
-  half = (half | half << 4) & 0x0f0f0f0f0f0f0f0f;
-  half = (half | half << 2) & 0x3333333333333333;
-  return (half | half << 1) & 0x5555555555555555;
+/// The sequence, then its products with 1 + t, 1 + t^2 and 1 + t + t^2. With them one addition
+/// covers up to three terms, which halves the work. More would not fit in the first-level cache.
+using Multiples = std::array<std::uint32_t, 4 * kSpan>;
+
+void multiply(Multiples& words) {
+  for (std::size_t i = 0; i < 2 * kStateWords; i += kLanes) {
+    const Words own = hn::Load(kU32, &words[i]);
+    const Words with_next = hn::Xor(own, hn::LoadU(kU32, &words[i + 1]));
+    const Words third = hn::LoadU(kU32, &words[i + 2]);
+    hn::Store(with_next, kU32, &words[kSpan + i]);
+    hn::Store(hn::Xor(own, third), kU32, &words[2 * kSpan + i]);
+    hn::Store(hn::Xor(with_next, third), kU32, &words[3 * kSpan + i]);
+  }
 }
 
-static_assert(std::ranges::max(kLowerTerms) + 64 * kLongLanes <= kDegree,
-              "a vector of the quotient must depend only on higher ones");
-
-/// Squares it, multiplies it by t^shift for a shift of 0 or 1, and takes the remainder.
-void square_and_reduce(Polynomial& polynomial, unsigned shift) {
-  alignas(64) std::array<std::uint64_t, 2 * kLimbs> product;
-  for (std::size_t i = 0; i < kLimbs; ++i) {
-    product[2 * i] = spread_bits(polynomial[i] & 0xffffffff) << shift;
-    product[2 * i + 1] = spread_bits(polynomial[i] >> 32) << shift;
-  }
-  // Long division from the top. Each vector gathers what the quotient so far adds to it, which
-  // needs loads only. The margins stay zero.
-  constexpr std::size_t kMargin = 2 * kLongLanes;
-  alignas(64) std::array<std::uint64_t, kMargin + kLimbs + kMargin> quotient{};
-  for (std::size_t at = product.size(); at > 0;) {
-    at -= kLongLanes;
-    Longs sum = hn::Load(kU64, &product[at]);
-    for (const std::size_t exponent : kLowerTerms) {
-      const std::size_t from = kMargin + at - exponent / 64;  // It may wrap around.
-      if (from - kLongLanes > kLimbs + kLongLanes) continue;
-      const auto places = static_cast<int>(exponent % 64);
-      const Longs below = hn::ShiftRight<1>(hn::LoadU(kU64, &quotient[from - 1]));
-      sum = hn::Xor(sum, hn::Or(hn::ShiftLeftSame(hn::LoadU(kU64, &quotient[from]), places),
-                                hn::ShiftRightSame(below, 63 - places)));
+/// Lists the places in `Multiples` that stand for the 624 terms from `first` on. Returns how many.
+std::size_t list_windows(const Polynomial& power, std::size_t first, std::uint16_t* starts) {
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < kStateWords;) {
+    std::uint64_t terms = 0;
+    std::memcpy(&terms, reinterpret_cast<const std::byte*>(power.data()) + (first + i) / 8, 8);
+    const std::size_t known = std::min<std::size_t>(32, kStateWords - i);
+    terms = terms >> (first + i) % 8 & ((std::uint64_t{1} << known) - 1);
+    while (terms != 0) {
+      const auto lowest = static_cast<std::size_t>(std::countr_zero(terms));
+      starts[count++] = static_cast<std::uint16_t>((terms >> (lowest + 1) & 3) * kSpan + i + lowest);
+      terms &= ~(std::uint64_t{7} << lowest);
     }
-    hn::StoreU(sum, kU64, at >= kLimbs ? &quotient[kMargin + at - kLimbs] : &polynomial[at]);
+    i += known;
   }
+  return count;
 }
 
-/// The remainder of t^exponent.
-void raise(Polynomial& power, std::uint64_t exponent) {
-  int rest = 0;
-  while (exponent >> rest >= kDegree) ++rest;
-  power = {};
-  power[(exponent >> rest) / 64] = std::uint64_t{1} << (exponent >> rest) % 64;
-  while (rest-- > 0) square_and_reduce(power, exponent >> rest & 1);
-}
-
-/// Adds the windows that start at some of the first 624 places of `words` to `sum`.
+/// Adds the windows at `starts` to `sum`.
 void add_windows(const std::uint32_t* words, const std::uint16_t* starts, std::size_t count,
                  std::uint32_t* sum) {
   // 624 is 13 * 48, and 13 vectors fit in the registers of every instruction set.
@@ -74,20 +60,17 @@ void add_windows(const std::uint32_t* words, const std::uint16_t* starts, std::s
 }
 
 void jump(std::uint32_t* window, std::uint64_t distance) {
+  constexpr std::size_t kWindowBytes = kStateWords * sizeof *window;
   Polynomial power;
   raise(power, distance);
-  alignas(64) std::array<std::uint32_t, 2 * kStateWords> words;
-  std::memcpy(words.data(), window, sizeof words / 2);
-  std::memset(window, 0, sizeof words / 2);
+  alignas(64) Multiples words{};
+  std::memcpy(words.data(), window, kWindowBytes);
+  std::memset(window, 0, kWindowBytes);
   for (std::size_t first = 0; first < kDegree; first += kStateWords) {
-    std::array<std::uint16_t, kStateWords> starts;
-    std::size_t count = 0;
-    for (std::size_t i = 0; i < kStateWords; ++i) {
-      starts[count] = static_cast<std::uint16_t>(i);
-      count += power[(first + i) / 64] >> (first + i) % 64 & 1;
-    }
     extend(words.data(), kStateWords);
-    add_windows(words.data(), starts.data(), count, window);
-    std::memcpy(words.data(), &words[kStateWords], sizeof words / 2);
+    multiply(words);
+    std::array<std::uint16_t, kStateWords> starts;
+    add_windows(words.data(), starts.data(), list_windows(power, first, starts.data()), window);
+    std::memcpy(words.data(), &words[kStateWords], kWindowBytes);
   }
 }
