@@ -2,6 +2,7 @@ trimtab_add_layer(memory
   SOURCES
     claim.cpp
     core.cpp
+    dense_writes.cpp
     failure.cpp
     heap_core.cpp
     heap_registry.cpp

@@ -81,6 +81,12 @@ void HeapRegistry::tend() {
   for_each_host_heap([](HeapCore& heap) { heap.source_.tend(); });
 }
 
+void HeapRegistry::expect_writes(Range range) {
+  for_each_host_heap([&](HeapCore& heap) {
+    if (heap.addresses().contains(pointer_to(range.start))) heap.source_.expect_writes(range);
+  });
+}
+
 void HeapRegistry::thread_ends() {
   // A fork handler may be waiting for this thread to end. Its caches then stay behind, for the next
   // thread that gets its thread-local storage.

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 
+#include "os/units.hpp"
+
 namespace trimtab::memory {
 
 class HeapCore;
@@ -23,6 +25,8 @@ class HeapRegistry {
   static bool release_unused();
   /// Gives the sources a turn at their upkeep.
   static void tend();
+  /// Passes `PageSource::expect_writes` on to the heap that has the range, if there is one.
+  static void expect_writes(Range range);
 
  private:
   struct State;

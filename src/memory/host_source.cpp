@@ -206,6 +206,11 @@ void HostSource::zero(Range range) {
 
 void HostSource::copy(Range from, Address to) { copy_sparingly(from, to); }
 
+void HostSource::expect_writes(Range range) {
+  // The program's own advice on a block stands.
+  if (!changed_pages_.ever_marked() || !changed_pages_.any_in(range)) grant_huge_pages(range);
+}
+
 bool HostSource::discard(Range range) {
   // Where base pages are larger than slabs, the kernel would round the range over a neighbour.
   if ((range.start | range.size) % geometry().quantum != 0 || !drop_memory(range)) return false;

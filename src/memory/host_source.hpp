@@ -29,6 +29,7 @@ class HostSource final : public PageSource {
   void zero(Range range) override;
   void copy(Range from, Address to) override;
   bool discard(Range range) override;
+  void expect_writes(Range range) override;
   void tend() override { huge_pages_.tend(); }
   void forked(bool in_child) override;
   void update_spare_limit() override;

@@ -59,6 +59,9 @@ class PageSource {
   /// Gives up the memory behind whole quanta of a backed page, which then read as zero.
   virtual bool discard(Range /*range*/) { return false; }
 
+  /// Every byte of the range, which lies in a live block, is about to be written.
+  virtual void expect_writes(Range /*range*/) {}
+
   /// Called often, for the source's own upkeep.
   virtual void tend() {}
   /// Called in both processes after a fork.

@@ -5,6 +5,7 @@
 
 #include "fill/random/libm_normal.hpp"
 #include "fill/random/plan.hpp"
+#include "memory/dense_writes.hpp"
 #include "parallel/pool.hpp"
 
 namespace trimtab::fill::random {
@@ -34,13 +35,16 @@ void write(const Kernels& kernels, const Plan& plan, Window& window, std::size_t
   Batch batch;
   alignas(64) std::array<std::byte, kBatchWords * sizeof(float)> packed;
   const std::size_t most = kBatchWords / plan.recipe.words_per_element;
+  memory::PageFetcher pages(plan.layout.is_dense() ? plan.layout.bytes_of(first, count) : Range{});
   const std::uint32_t* next = window.words.data();
   for (const std::size_t end = first + count; first < end; first += most) {
     std::memmove(batch.words.data(), next, sizeof window.words);
     const std::size_t part = std::min(most, end - first);
     const std::size_t drawn = round_up(part, kGroup);
     if (plan.layout.is_dense() && drawn == part) {
-      draw(kernels, plan.recipe, batch, part, pointer_to(plan.layout.bytes_of(first, part).start));
+      const Range bytes = plan.layout.bytes_of(first, part);
+      pages.reach(bytes.end());
+      draw(kernels, plan.recipe, batch, part, pointer_to(bytes.start));
     } else {
       draw(kernels, plan.recipe, batch, drawn, packed.data());
       plan.layout.write(first, part, packed.data());
@@ -103,6 +107,7 @@ const char* run(const Fill& fill, GeneratorState& state, Means means) {
   if (fill.data == nullptr || address_of(fill.data) % plan.layout.element_size() != 0) {
     return "the tensor's data is null or misaligned";
   }
+  if (plan.layout.is_dense()) memory::expect_writes(plan.layout.bytes_of(0, plan.layout.count()));
   HalfTables tables;
   if (plan.recipe.method == Method::kTableBlocks) {
     fill_tables(plan.recipe, tables);

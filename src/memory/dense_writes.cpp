@@ -1,0 +1,35 @@
+#include "memory/dense_writes.hpp"
+
+#include "memory/heap_registry.hpp"
+#include "memory/huge_page_policy.hpp"
+#include "os/residency.hpp"
+#include "os/system.hpp"
+
+namespace trimtab::memory {
+namespace {
+
+/// Linux 5.14's MADV_POPULATE_WRITE.
+constexpr int kAdvisePopulate = 23;
+
+/// Asking what is resident takes about 1 µs, which is under 2% of writing this much.
+constexpr std::size_t kSmallestFetch = 512 * kKiB;
+
+}  // namespace
+
+void expect_writes(Range range) {
+  if (!range.inner(kHostPageSize).empty()) HeapRegistry::expect_writes(range);
+}
+
+PageFetcher::PageFetcher(Range range)
+    : rest_(range.size < kSmallestFetch ? Range{} : range.inner(os::base_page_size())) {}
+
+void PageFetcher::fetch() {
+  const os::KeptErrno kept;
+  const Range part = overlap(rest_, {round_down(rest_.start, kHostPageSize), kHostPageSize});
+  rest_ = {part.end(), rest_.size - part.size};
+  if (os::resident_bytes(part) >= part.size / 2) return;
+  // Where it fails, the writes fault as they always did.
+  if (os::calls().madvise(pointer_to(part.start), part.size, kAdvisePopulate) != 0) rest_ = {};
+}
+
+}  // namespace trimtab::memory
