@@ -21,6 +21,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/dlpack.cmake)
 
 add_subdirectory(src)
 add_subdirectory(src/cli)

@@ -13,7 +13,7 @@ target_compile_definitions(trimtab_cli PRIVATE TRIMTAB_LIBDIR="${libdir}")
 install(TARGETS trimtab trimtab_core EXPORT trimtab INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS trimtab_preload trimtab_preload_new LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(TARGETS trimtab_cli)
-install(DIRECTORY include/trimtab TYPE INCLUDE)
+install(DIRECTORY include/trimtab ${TRIMTAB_DLPACK_INCLUDE_DIR}/trimtab TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/trimtab)

@@ -107,6 +107,33 @@ trimtab_status trimtab_parallel_reduce(size_t count, trimtab_cost per_item,
  * default. */
 trimtab_status trimtab_set_pool_size(size_t threads);
 
+/* Fills. A tensor is DLPack's, in host memory, with any strides. It is only borrowed: its deleter
+ * is not called. <trimtab/tensor/dlpack.h> defines it. A call that fails writes nothing. */
+struct DLManagedTensorVersioned;
+
+/* What the `value` of trimtab_fill points to. */
+typedef enum trimtab_scalar_type {
+  TRIMTAB_INT64 = 0,
+  TRIMTAB_UINT64 = 1,
+  TRIMTAB_FLOAT64 = 2,
+  TRIMTAB_COMPLEX128 = 3 /* two doubles: the real part, then the imaginary */
+} trimtab_scalar_type;
+
+/* Clears every bit of every element. */
+trimtab_status trimtab_zero(const struct DLManagedTensorVersioned* tensor);
+
+/* Sets every element to `*value`, converted to the tensor's dtype. It must be within its range. */
+trimtab_status trimtab_fill(const struct DLManagedTensorVersioned* tensor, trimtab_scalar_type type,
+                            const void* value);
+
+/* The dtypes must be equal, and `source` must broadcast to the shape of `destination`. The two may
+ * overlap. */
+trimtab_status trimtab_copy(const struct DLManagedTensorVersioned* destination,
+                            const struct DLManagedTensorVersioned* source);
+
+/* Sets a matrix to ones on its diagonal and zeros elsewhere. It need not be square. */
+trimtab_status trimtab_eye(const struct DLManagedTensorVersioned* tensor);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

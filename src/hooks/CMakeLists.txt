@@ -12,4 +12,4 @@ trimtab_add_layer(hooks
     settings.cpp
     stats_file.cpp
     trampolines.cpp
-  USES trimtab_memory trimtab_parallel trimtab_random)
+  USES trimtab_fill trimtab_memory trimtab_parallel trimtab_random)

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <string_view>
 
+#include "fill/counters.hpp"
 #include "fill/random/counters.hpp"
 #include "hooks/enable.hpp"
 #include "hooks/settings.hpp"
@@ -75,6 +76,7 @@ void describe_process(os::Text& json) {
   fill::random::describe_counters(json);
   json << R"(, "pool": )";
   parallel::describe(json);
+  fills::describe_counters(json << R"(, "writes": )");
   json << R"(, "huge_pages": )" << (memory::HugePagePolicy::available() ? "true" : "false")
        << R"(, "covered": {"malloc": ")" << malloc_coverage() << "\"";
   std::array<char, 1024> buffer{};

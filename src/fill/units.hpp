@@ -1,0 +1,41 @@
+// Loops over single elements, compiled once for each common size.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "fill/stores.hpp"
+
+namespace trimtab::fills {
+
+/// Calls `body` with `size` as a constant, or with the constant 0 if it is not a common size.
+template <class Body>
+[[gnu::always_inline]] inline void with_unit(std::size_t size, Body body) {
+  if (size == 4) return body(std::integral_constant<std::size_t, 4>());
+  if (size == 2) return body(std::integral_constant<std::size_t, 2>());
+  if (size == 8) return body(std::integral_constant<std::size_t, 8>());
+  if (size == 1) return body(std::integral_constant<std::size_t, 1>());
+  if (size == 16) return body(std::integral_constant<std::size_t, 16>());
+  body(std::integral_constant<std::size_t, 0>());
+}
+
+/// Sets `count` runs of `size` bytes that lie `step` bytes apart.
+[[gnu::always_inline]] inline void set_spaced(std::byte* to, std::size_t size, std::ptrdiff_t step,
+                                              std::size_t count, const Pattern& pattern) {
+  with_unit(size, [&](auto unit) {
+    const std::array<std::uint64_t, 2> bytes{pattern.low, pattern.high};
+    for (std::size_t index = 0; index < count; ++index) {
+      std::byte* const run = to + static_cast<std::ptrdiff_t>(index) * step;
+      if constexpr (unit == 0) {
+        set_plain(run, size, pattern);
+      } else {
+        std::memcpy(run, bytes.data(), unit);
+      }
+    }
+  });
+}
+
+}  // namespace trimtab::fills

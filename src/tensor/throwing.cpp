@@ -1,0 +1,51 @@
+// The parts of the tensor layer that throw, and so cannot be in the core.
+#include <stdexcept>
+
+#include "trimtab/memory/heap.hpp"
+#include "trimtab/tensor/view.hpp"
+
+namespace trimtab {
+namespace {
+
+DLManagedTensorVersioned versioned(const DLTensor& tensor, bool read_only) {
+  return {.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+          .manager_ctx = nullptr,
+          .deleter = nullptr,
+          .flags = read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : 0,
+          .dl_tensor = tensor};
+}
+
+DLTensor on_cpu(const void* data, DLDataType dtype, TensorView::Extents shape,
+                TensorView::Extents strides) {
+  if (strides.size() != 0 && strides.size() != shape.size()) {
+    throw std::invalid_argument("a tensor needs one stride for each axis of its shape, or none");
+  }
+  return {.data = const_cast<void*>(data),
+          .device = {kDLCPU, 0},
+          .ndim = static_cast<std::int32_t>(shape.size()),
+          .dtype = dtype,
+          .shape = const_cast<std::int64_t*>(shape.begin()),
+          .strides = strides.size() == 0 ? nullptr : const_cast<std::int64_t*>(strides.begin()),
+          .byte_offset = 0};
+}
+
+}  // namespace
+
+void detail::throw_last_failure() {
+  const Failure failure = last_failure();
+  if (failure.out_of_memory) throw OutOfMemory(failure.message);
+  throw std::invalid_argument(failure.message);
+}
+
+TensorView::TensorView(const DLManagedTensorVersioned& tensor) {
+  if (!detail::make_view(tensor, *this)) detail::throw_last_failure();
+}
+
+TensorView::TensorView(const DLTensor& tensor, bool read_only)
+    : TensorView(versioned(tensor, read_only)) {}
+
+TensorView::TensorView(const void* data, DLDataType dtype, Extents shape, Extents strides,
+                       bool read_only)
+    : TensorView(on_cpu(data, dtype, shape, strides), read_only) {}
+
+}  // namespace trimtab
