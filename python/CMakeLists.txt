@@ -10,6 +10,8 @@ set(package_dir ${PROJECT_BINARY_DIR}/python/trimtab)
 
 nanobind_add_module(trimtab_python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN trimtab
   src/block.cpp
+  src/dlpack.cpp
+  src/fill.cpp
   src/heap.cpp
   src/module.cpp)
 target_include_directories(trimtab_python PRIVATE ${PROJECT_SOURCE_DIR}/include)

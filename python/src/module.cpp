@@ -3,6 +3,7 @@
 
 #include "block.hpp"
 #include "calls.hpp"
+#include "fill.hpp"
 #include "heap.hpp"
 
 namespace trimtab::python {
@@ -44,6 +45,7 @@ NB_MODULE(_native, module) {
   nanobind::set_leak_warnings(false);
 
   python::bind_block(module);
+  python::bind_fills(module);
   python::bind_heap(module);
   module.def(
       "enable", python::enable,

@@ -12,8 +12,10 @@ from ._version import __version__
 _adoption.refuse_older_core(__version__)
 
 from ._native import Block, Heap, enable, release, stats_json as _stats_json  # noqa: E402, I001
+from ._native import copy, eye, fill, zero  # noqa: E402
 
 __all__ = ["Block", "Heap", "HeapStats", "Stats", "__version__", "enable", "release", "stats"]
+__all__ += ["copy", "eye", "fill", "zero"]
 
 
 def stats() -> Stats:

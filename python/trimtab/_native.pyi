@@ -1,8 +1,9 @@
 import sys
-from typing import SupportsIndex, final
+from typing import SupportsComplex, SupportsFloat, SupportsIndex, final
 
 from typing_extensions import Self
 
+from ._dlpack import SupportsDLPack
 from ._stats import HeapStats
 
 def enable() -> None:
@@ -12,6 +13,19 @@ def release() -> int:
     """Gives every heap's cached memory back to the system, and returns how many bytes that was."""
 
 def stats_json() -> str: ...
+def zero(tensor: SupportsDLPack) -> None:
+    """Clears every bit of every element."""
+
+def fill(
+    tensor: SupportsDLPack, value: complex | SupportsIndex | SupportsFloat | SupportsComplex
+) -> None:
+    """Sets every element to `value`, which must be within the range of the dtype."""
+
+def copy(destination: SupportsDLPack, source: SupportsDLPack) -> None:
+    """Copies between tensors of one dtype, which may overlap. `source` is broadcast."""
+
+def eye(tensor: SupportsDLPack) -> None:
+    """Sets a matrix to ones on its diagonal and zeros elsewhere."""
 
 @final
 class Heap:

@@ -37,6 +37,14 @@ class PoolStats(TypedDict):
     wake_up_seconds: float
 
 
+class WriteStats(TypedDict):
+    """What `zero`, `fill`, `copy` and `eye` did. The first two count calls over 32 KiB only."""
+
+    calls: int
+    bytes: int
+    staged: int
+
+
 class Stats(TypedDict):
     """A process's counters. `memory` is the heap behind the hooks, and leaves out any `Heap`."""
 
@@ -46,5 +54,6 @@ class Stats(TypedDict):
     memory: HeapStats
     fills: FillStats
     pool: PoolStats
+    writes: WriteStats
     huge_pages: bool
     covered: dict[str, str]

@@ -1,0 +1,68 @@
+#include "dlpack.hpp"
+
+#include "trimtab/memory/core.hpp"
+
+namespace trimtab::python {
+namespace {
+
+constexpr const char* kVersioned = "dltensor_versioned";
+constexpr const char* kLegacy = "dltensor";
+
+[[noreturn]] void refuse_type(nb::handle producer, const char* fault) {
+  PyErr_Format(PyExc_TypeError, "expected a tensor with DLPack, but %s %s",
+               Py_TYPE(producer.ptr())->tp_name, fault);
+  throw nb::python_error();
+}
+
+nb::object export_capsule(nb::handle producer, Access access) {
+  const nb::object method = nb::getattr(producer, "__dlpack__", nb::none());
+  if (method.is_none()) refuse_type(producer, "has no __dlpack__");
+  const nb::tuple version = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION);
+  try {
+    if (access == Access::kRead) return method(nb::arg("max_version") = version);
+    return method(nb::arg("max_version") = version, nb::arg("copy") = false);
+  } catch (const nb::python_error& error) {
+    // That is how a producer from before DLPack 1.0 takes the keywords.
+    if (!error.matches(PyExc_TypeError)) throw;
+  }
+  return method();
+}
+
+// PyTorch exports such a tensor without a word, though its memory holds the opposite numbers.
+void refuse_negated(nb::handle producer) {
+  const nb::object is_neg = nb::getattr(producer, "is_neg", nb::none());
+  if (PyCallable_Check(is_neg.ptr()) != 0 && is_neg().is(Py_True)) {
+    throw nb::buffer_error("the tensor is a lazily negated view: use its resolve_neg()");
+  }
+}
+
+}  // namespace
+
+BorrowedTensor::BorrowedTensor(nb::handle producer, Access access)
+    : capsule_(export_capsule(producer, access)) {
+  PyObject* const capsule = capsule_.ptr();
+  if (PyCapsule_IsValid(capsule, kVersioned) != 0) {
+    const auto* tensor =
+        static_cast<const DLManagedTensorVersioned*>(PyCapsule_GetPointer(capsule, kVersioned));
+    check(detail::make_view(*tensor, view_));
+    if (access == Access::kWrite && (tensor->flags & DLPACK_FLAG_BITMASK_IS_COPIED) != 0) {
+      throw nb::buffer_error("the tensor exports only a copy of itself, so writes would be lost");
+    }
+  } else if (PyCapsule_IsValid(capsule, kLegacy) != 0) {
+    DLManagedTensorVersioned tensor{};
+    tensor.version.major = DLPACK_MAJOR_VERSION;
+    tensor.dl_tensor =
+        static_cast<const DLManagedTensor*>(PyCapsule_GetPointer(capsule, kLegacy))->dl_tensor;
+    check(detail::make_view(tensor, view_));
+  } else {
+    refuse_type(producer, "gave no unused DLPack capsule from its __dlpack__");
+  }
+  refuse_negated(producer);
+}
+
+void check(bool done) {
+  if (done) return;
+  check(detail::last_failure().out_of_memory ? TRIMTAB_OUT_OF_MEMORY : TRIMTAB_INVALID_ARGUMENT);
+}
+
+}  // namespace trimtab::python

@@ -1,0 +1,87 @@
+#include "fill.hpp"
+
+#include <cstdint>
+
+#include "dlpack.hpp"
+#include "trimtab/fill/fill.hpp"
+
+namespace trimtab::python {
+namespace {
+
+Scalar from_integer(nb::handle integer, DLDataType dtype) {
+  int overflow = 0;
+  const std::int64_t small = PyLong_AsLongLongAndOverflow(integer.ptr(), &overflow);
+  if (overflow == 0) return small;
+  const std::uint64_t large = PyLong_AsUnsignedLongLong(integer.ptr());
+  if (PyErr_Occurred() == nullptr) return large;
+  PyErr_Clear();
+  if (dtype.code == kDLBool) return true;
+  // As a double, an integer just outside the range of int64 would be rounded into it.
+  if (dtype.code != kDLInt && dtype.code != kDLUInt) {
+    const double real = PyLong_AsDouble(integer.ptr());
+    if (PyErr_Occurred() == nullptr) return real;
+    PyErr_Clear();
+  }
+  throw nb::value_error("the value needs over 64 bits, and is outside the range of the dtype");
+}
+
+// Also takes NumPy's scalars, and tensors of one element.
+Scalar to_scalar(nb::handle value, DLDataType dtype) {
+  if (PyIndex_Check(value.ptr()) != 0) {
+    const nb::object integer = nb::steal(PyNumber_Index(value.ptr()));
+    if (integer.is_valid()) return from_integer(integer, dtype);
+    if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
+    PyErr_Clear();
+  }
+  const Py_complex number = PyComplex_AsCComplex(value.ptr());
+  if (PyErr_Occurred() == nullptr) return {number.real, number.imag};
+  if (PyErr_ExceptionMatches(PyExc_TypeError) != 0) {
+    PyErr_Format(PyExc_TypeError, "the value must be one number, not %s",
+                 Py_TYPE(value.ptr())->tp_name);
+  }
+  throw nb::python_error();
+}
+
+template <class Work>
+void write(const TensorView& destination, Work work) {
+  check([&] {
+    const WithoutGil unlocked(destination.bytes());
+    return work();
+  }());
+}
+
+void zero_tensor(nb::handle object) {
+  const BorrowedTensor tensor(object, Access::kWrite);
+  write(tensor.view(), [&] { return detail::try_zero(tensor.view()); });
+}
+
+void fill_tensor(nb::handle object, nb::handle value) {
+  const BorrowedTensor tensor(object, Access::kWrite);
+  const Scalar scalar = to_scalar(value, tensor.view().dtype());
+  write(tensor.view(), [&] { return detail::try_fill(tensor.view(), scalar); });
+}
+
+void copy_tensor(nb::handle destination, nb::handle source) {
+  const BorrowedTensor to(destination, Access::kWrite);
+  const BorrowedTensor from(source, Access::kRead);
+  write(to.view(), [&] { return detail::try_copy(to.view(), from.view()); });
+}
+
+void eye_tensor(nb::handle object) {
+  const BorrowedTensor tensor(object, Access::kWrite);
+  write(tensor.view(), [&] { return detail::try_eye(tensor.view()); });
+}
+
+}  // namespace
+
+void bind_fills(nb::module_& module) {
+  module.def("zero", zero_tensor, nb::arg("tensor"), "Clears every bit of every element.");
+  module.def("fill", fill_tensor, nb::arg("tensor"), nb::arg("value"),
+             "Sets every element to `value`, which must be within the range of the dtype.");
+  module.def("copy", copy_tensor, nb::arg("destination"), nb::arg("source"),
+             "Copies between tensors of one dtype, which may overlap. `source` is broadcast.");
+  module.def("eye", eye_tensor, nb::arg("tensor"),
+             "Sets a matrix to ones on its diagonal and zeros elsewhere.");
+}
+
+}  // namespace trimtab::python
