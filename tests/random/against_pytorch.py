@@ -7,6 +7,7 @@ import ctypes
 import itertools
 import math
 import random
+import struct
 import sys
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from bench.random.interface import DTYPES, OPERATIONS, Fills
 
 # Blocks of normals, groups, the twister's blocks, a batch in words and in doubles, and the sizes
 # at which the ending follows one and two batches.
-BOUNDARIES = (0, 16, 32, 48, 312, 624, 656, 1248, 1536, 3072, 624 + 1536, 624 + 3072, 624 + 6144)
+BOUNDARIES = (0, 16, 32, 128, 312, 624, 752, 1248, 1536, 3072, 624 + 1536, 624 + 3072, 624 + 6144)
 INSTRUCTION_SETS = range(3)
 KINDS = list(itertools.product(OPERATIONS, DTYPES))
 
@@ -141,6 +142,33 @@ def bounds_with_and_without_subnormal_numbers(comparison):
         torch.set_flush_denormal(False)
 
 
+def untempered(output):
+    """The word of the twister's state that gives this output."""
+    for shift, mask in ((-18, 0xFFFFFFFF), (15, 0xEFC60000), (7, 0x9D2C5680), (-11, 0xFFFFFFFF)):
+        word = output
+        for _ in range(5):
+            word = output ^ (word << shift if shift > 0 else word >> -shift) & mask
+        output = word
+    return output
+
+
+def rare_draws(comparison):
+    """Draws of 0 and of nearly 1, each eighth of a turn, and each turn of the logarithm's range."""
+    marks = [eighth << 21 for eighth in range(8)]
+    marks += [2**24 - round(2 ** (power + 0.5)) for power in range(24)]
+    digits = [(mark + step) % 2**24 for mark in marks for step in (-2, -1, 0, 1, 2)]
+    for (operation, dtype), _ in itertools.product(KINDS, range(4)):
+        outputs = [d | comparison.random.choice([0, 0xFF000000]) for d in digits + digits]
+        outputs += [0, 0xFFFFFFFF] * ((624 - len(outputs)) // 2)
+        comparison.random.shuffle(outputs)
+        state = comparison.generator.get_state()
+        struct.pack_into("<iiQ624Q", state.numpy(), 8, 624, 1, 1, *map(untempered, outputs))
+        comparison.generator.set_state(state)
+        drawn = torch.rand(623, generator=torch.Generator().set_state(state)) * 2**24
+        assert drawn.tolist() == [output % 2**24 for output in outputs[1:]]
+        comparison.check(operation, dtype, 640)
+
+
 def pieces_that_jump(comparison):
     for operation, dtype, size in [
         ("uniform_", torch.bfloat16, 6_000_001),
@@ -161,6 +189,7 @@ CHECKS = [
     fills_that_start_and_end_at_the_edges_of_a_block,
     strides,
     bounds_with_and_without_subnormal_numbers,
+    rare_draws,
     pieces_that_jump,
     long_runs_of_normals,
 ]

@@ -14,6 +14,7 @@ namespace {
 void draw(const Kernels& kernels, const Recipe& recipe, Batch& batch, std::size_t count,
           void* out) {
   std::uint32_t* const words = batch.words.data();
+  kernels.output(words, count * recipe.words_per_element);
   switch (recipe.method) {
     case Method::kUniform:
       return kernels.uniform(recipe, words, count, out);
@@ -22,10 +23,9 @@ void draw(const Kernels& kernels, const Recipe& recipe, Batch& batch, std::size_
     case Method::kTableBlocks:
       return kernels.table_blocks(recipe, words, count, out);
     case Method::kLibmBlocks:
+      return libm_blocks(recipe, words, count, out);
     case Method::kPairs:
-      std::array<std::uint32_t, kBatchWords> outputs;
-      kernels.output(words, count * recipe.words_per_element, outputs.data());
-      return (recipe.has_blocks() ? libm_blocks : libm_pairs)(recipe, outputs.data(), count, out);
+      return libm_pairs(recipe, words, count, out);
   }
 }
 

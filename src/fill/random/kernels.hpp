@@ -7,22 +7,23 @@
 
 namespace trimtab::fill::random {
 
-/// Writes `count` packed elements, a whole number of groups. `words` is a `Batch` with a window at
-/// its front, and the sequence grows behind it by as many words as are drawn.
-using Draw = void (*)(const Recipe& recipe, std::uint32_t* words, std::size_t count, void* out);
+/// Writes `count` packed elements, a whole number of groups, from the outputs at the front of a
+/// `Batch`. It may write over those.
+using Transform = void (*)(const Recipe& recipe, std::uint32_t* outputs, std::size_t count,
+                           void* out);
 
 /// The vector code for one instruction set. All sets give the same bits.
 struct Kernels {
-  /// Only grows the sequence, by a multiple of 16 words.
+  /// Grows the sequence behind the window at `words`, by a multiple of 16 words.
   void (*extend)(std::uint32_t* words, std::size_t count);
-  /// The same, and writes the generator's outputs.
-  void (*output)(std::uint32_t* words, std::size_t count, std::uint32_t* out);
+  /// The same by whole groups, and replaces the first `count` words with the generator's outputs.
+  void (*output)(std::uint32_t* words, std::size_t count);
   /// Moves a window's words `distance` places on, in a time that grows with its logarithm.
   void (*jump)(std::uint32_t* window, std::uint64_t distance);
 
-  Draw uniform;
-  Draw polynomial_blocks;
-  Draw table_blocks;
+  Transform uniform;
+  Transform polynomial_blocks;
+  Transform table_blocks;
 };
 
 enum class InstructionSet : std::uint8_t { kBaseline, kAvx2, kAvx512 };

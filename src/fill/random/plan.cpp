@@ -14,9 +14,8 @@ constexpr std::size_t kPairWords = 4;
 double normal_to_cache(const Kernels& kernels, const Libm& math, const Window& window) {
   alignas(64) std::array<std::uint32_t, kStateWords + kGroup> words;
   std::memcpy(words.data(), window.words.data(), sizeof window.words);
-  std::array<std::uint32_t, kGroup> outputs;
-  kernels.output(words.data(), kGroup, outputs.data());
-  return normal_pair(math, outputs.data()).second;
+  kernels.output(words.data(), kGroup);
+  return normal_pair(math, words.data()).second;
 }
 
 }  // namespace

@@ -13,9 +13,9 @@ inline constexpr std::size_t kStateWords = 624;
 inline constexpr std::size_t kMiddleWord = 397;
 inline constexpr std::uint32_t kTwistRow = 0x9908b0df;
 
-/// Kernels work on whole groups of elements: two of PyTorch's blocks of 16 normals, which is one
-/// AVX-512 vector of pairs.
-inline constexpr std::size_t kGroup = 32;
+/// Kernels work on whole groups of elements. With AVX-512, a group of normals is four vectors of
+/// radii and four of angles.
+inline constexpr std::size_t kGroup = 128;
 
 /// Words drawn between two moves of the window to the buffer's front. With the output, they stay
 /// within a 32 KiB first-level cache.

@@ -4,29 +4,41 @@
 
 /// The highest power's coefficient comes first.
 template <class... Rest>
-HWY_INLINE Floats horner(Floats x, float first, Rest... rest) {
-  Floats sum = floats(first);
-  ((sum = fused(sum, x, floats(rest))), ...);
+HWY_INLINE Several<Floats> horner(const Several<Floats>& x, float first, Rest... rest) {
+  Several<Floats> sum;
+  sum.fill(floats(first));
+#pragma GCC unroll 8
+  for (const float coefficient : {rest...}) {
+    for (std::size_t i = 0; i < kAbreast; ++i) sum[i] = fused(sum[i], x[i], floats(coefficient));
+  }
   return sum;
 }
 
 /// For normal numbers up to 1.
-HWY_INLINE Floats logarithm(Floats value) {
-  // The value is 2^exponent * (1 + x), with 1 + x from sqrt(1/2) up to sqrt(2). All this is exact.
-  constexpr auto kRootOfHalf = std::bit_cast<std::int32_t>(0.707106781186547524F);
-  const auto above = hn::Sub(hn::BitCast(kI32, value), hn::Set(kI32, kRootOfHalf));
-  const Floats exponent = hn::ConvertTo(kF32, hn::ShiftRight<23>(above));
-  const auto reduced = hn::Add(hn::And(above, hn::Set(kI32, 0x7fffff)), hn::Set(kI32, kRootOfHalf));
-  const Floats x = hn::Sub(hn::BitCast(kF32, reduced), floats(1));
-
-  const Floats square = hn::Mul(x, x);
-  const Floats series = horner(x, 7.0376836292e-2F, -1.1514610310e-1F, 1.1676998740e-1F,
+HWY_INLINE Several<Floats> logarithms(const Several<Floats>& values) {
+  // A value is 2^exponent * (1 + x), with 1 + x from sqrt(1/2) up to sqrt(2). All this is exact.
+  const auto root_of_half = hn::BitCast(kI32, floats(0.707106781186547524F));
+  Several<Floats> exponent;
+  Several<Floats> x;
+  for (std::size_t i = 0; i < kAbreast; ++i) {
+    const auto above = hn::Sub(hn::BitCast(kI32, values[i]), root_of_half);
+    exponent[i] = hn::ConvertTo(kF32, hn::ShiftRight<23>(above));
+    const auto reduced = hn::Add(hn::And(above, hn::Set(kI32, 0x7fffff)), root_of_half);
+    x[i] = hn::Sub(hn::BitCast(kF32, reduced), floats(1));
+  }
+  Several<Floats> sum = horner(x, 7.0376836292e-2F, -1.1514610310e-1F, 1.1676998740e-1F,
                                -1.2420140846e-1F, 1.4249322787e-1F, -1.6668057665e-1F,
                                2.0000714765e-1F, -2.4999993993e-1F, 3.3333331174e-1F);
   // ln 2 is split in two, and its small part goes in first.
-  Floats sum = fused(hn::Mul(series, x), square, hn::Mul(exponent, floats(-2.12194440e-4F)));
-  sum = hn::Add(x, fused(square, floats(-0.5F), sum));
-  return fused(exponent, floats(0.693359375F), sum);
+  for (std::size_t i = 0; i < kAbreast; ++i) {
+    const Floats square = hn::Mul(x[i], x[i]);
+    sum[i] = fused(hn::Mul(sum[i], x[i]), square, hn::Mul(exponent[i], floats(-2.12194440e-4F)));
+    sum[i] = hn::Add(x[i], fused(square, floats(-0.5F), sum[i]));
+  }
+  for (std::size_t i = 0; i < kAbreast; ++i) {
+    sum[i] = fused(exponent[i], floats(0.693359375F), sum[i]);
+  }
+  return sum;
 }
 
 struct Direction {
@@ -34,32 +46,52 @@ struct Direction {
   Floats sine;
 };
 
-/// For angles from 0 to 2 pi.
-HWY_INLINE Direction direction_of(Floats angle) {
-  // The nearest even number of eighths of a turn, and what is left after them.
-  const auto whole =
-      hn::BitCast(kU32, hn::ConvertTo(kI32, hn::Mul(angle, floats(1.27323954473516F))));
-  const Words eighths = hn::And(hn::Add(whole, words_of(1)), words_of(~1U));
-  const Floats turned = hn::ConvertTo(kF32, hn::BitCast(kI32, eighths));
-  Floats x = fused(turned, floats(-0.78515625F), angle);
-  x = fused(turned, floats(-2.4187564849853515625e-4F), x);
-  x = fused(turned, floats(-3.77489497744594108e-8F), x);
+/// An angle is given in 24 digits, as a part of a turn.
+constexpr std::uint32_t kQuarterTurn = 1U << 22;
 
-  const Floats square = hn::Mul(x, x);
-  const Floats even =
+/// Turns a direction on by whole quarter turns.
+HWY_INLINE Direction turned(Floats cosine, Floats sine, Words quarters) {
+  // An odd number swaps the two. The sine is negative after two or three, and the cosine after one
+  // or two.
+  const auto odd = hn::BitCast(kI32, hn::ShiftLeft<9>(quarters));
+  const auto sine_sign = hn::And(hn::BitCast(kI32, hn::ShiftLeft<8>(quarters)), hn::SignBit(kI32));
+  const auto across = hn::BitCast(kI32, cosine);
+  const auto up = hn::BitCast(kI32, sine);
+  return {.cosine = hn::BitCast(
+              kF32, hn::Xor(hn::IfNegativeThenElse(odd, up, across), hn::Xor(odd, sine_sign))),
+          .sine = hn::BitCast(kF32, hn::Xor(hn::IfNegativeThenElse(odd, across, up), sine_sign))};
+}
+
+HWY_INLINE Several<Direction> directions_of(const Several<Words>& angles) {
+  // Scaling by a power of two is exact, so it can join the next step.
+  constexpr float kRadians = static_cast<float>(2 * std::numbers::pi) / (4 * kQuarterTurn);
+  // The nearest whole number of quarter turns is taken off, with pi / 2 in three parts. Cephes
+  // finds that number from the radians, and gets the same for each of the 2^24 angles.
+  Several<Words> quarters;
+  Several<Floats> x;
+  for (std::size_t i = 0; i < kAbreast; ++i) {
+    quarters[i] = hn::And(hn::Add(angles[i], words_of(kQuarterTurn / 2)), words_of(-kQuarterTurn));
+    x[i] = hn::Mul(as_floats(angles[i]), floats(kRadians));
+  }
+  for (const float part : {-1.5703125F, -4.837512969970703125e-4F, -7.54978995489188216e-8F}) {
+    for (std::size_t i = 0; i < kAbreast; ++i) {
+      x[i] = fused(as_floats(quarters[i]), floats(part / kQuarterTurn), x[i]);
+    }
+  }
+  Several<Floats> square;
+  for (std::size_t i = 0; i < kAbreast; ++i) square[i] = hn::Mul(x[i], x[i]);
+  Several<Floats> sine = horner(square, -1.9515295891e-4F, 8.3321608736e-3F, -1.6666654611e-1F);
+  for (std::size_t i = 0; i < kAbreast; ++i) {
+    sine[i] = fused(hn::Mul(sine[i], square[i]), x[i], x[i]);
+  }
+  Several<Floats> cosine =
       horner(square, 2.443315711809948e-5F, -1.388731625493765e-3F, 4.166664568298827e-2F);
-  const Floats odd = horner(square, -1.9515295891e-4F, 8.3321608736e-3F, -1.6666654611e-1F);
-  const Floats cosine =
-      hn::Add(fused(hn::Mul(even, square), square, hn::Mul(square, floats(-0.5F))), floats(1));
-  const Floats sine = fused(hn::Mul(odd, square), x, x);
-
-  // An odd number of quarter turns swaps the two. The sine is negative after two or three, and the
-  // cosine after one or two.
-  const auto swapped = hn::RebindMask(kF32, hn::TestBit(eighths, words_of(2)));
-  const Words quarters_on_top = hn::ShiftLeft<29>(eighths);
-  const Floats sine_sign = hn::BitCast(kF32, quarters_on_top);
-  const Floats cosine_sign = hn::BitCast(kF32, hn::Add(quarters_on_top, words_of(1U << 30)));
-  return {
-      .cosine = hn::Xor(hn::IfThenElse(swapped, sine, cosine), hn::And(cosine_sign, floats(-0.0F))),
-      .sine = hn::Xor(hn::IfThenElse(swapped, cosine, sine), hn::And(sine_sign, floats(-0.0F)))};
+  for (std::size_t i = 0; i < kAbreast; ++i) {
+    cosine[i] = fused(hn::Mul(cosine[i], square[i]), square[i], hn::Mul(square[i], floats(-0.5F)));
+  }
+  Several<Direction> directions;
+  for (std::size_t i = 0; i < kAbreast; ++i) {
+    directions[i] = turned(hn::Add(cosine[i], floats(1)), sine[i], quarters[i]);
+  }
+  return directions;
 }

@@ -30,7 +30,8 @@ std::size_t list_windows(const Polynomial& power, std::size_t first, std::uint16
     terms = terms >> (first + i) % 8 & ((std::uint64_t{1} << known) - 1);
     while (terms != 0) {
       const auto lowest = static_cast<std::size_t>(std::countr_zero(terms));
-      starts[count++] = static_cast<std::uint16_t>((terms >> (lowest + 1) & 3) * kSpan + i + lowest);
+      starts[count++] =
+          static_cast<std::uint16_t>((terms >> (lowest + 1) & 3) * kSpan + i + lowest);
       terms &= ~(std::uint64_t{7} << lowest);
     }
     i += known;

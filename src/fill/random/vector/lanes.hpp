@@ -19,8 +19,20 @@ using Longs = hn::Vec<hn::ScalableTag<std::uint64_t>>;
 constexpr std::size_t kLanes = hn::MaxLanes(kF32);
 constexpr std::size_t kLongLanes = hn::MaxLanes(kF64);
 
+/// The processor looks only about 60 vector instructions ahead, and most here wait for the one
+/// before. So long chains are computed for this many vectors side by side. More would not fit in
+/// AVX2's registers.
+constexpr std::size_t kAbreast = 4;
+template <class Vector>
+using Several = std::array<Vector, kAbreast>;
+
 HWY_INLINE Floats floats(float value) { return hn::Set(kF32, value); }
 HWY_INLINE Words words_of(std::uint32_t value) { return hn::Set(kU32, value); }
+
+/// For whole numbers below 2^31.
+HWY_INLINE Floats as_floats(Words numbers) {
+  return hn::ConvertTo(kF32, hn::BitCast(kI32, numbers));
+}
 
 /// `a * b + c`, rounded once.
 template <class Vector>

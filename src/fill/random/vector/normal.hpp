@@ -1,19 +1,15 @@
 // Part of kernels.cpp: normal_ in blocks of 16, whose element i and element i + 8 are one pair.
 //
-// From a word to a normal is a chain of about 150 cycles, too long for the processor to overlap
-// with the next. So a batch goes through it in three short loops, which is nearly twice as fast.
+// From an output to a normal is a chain of about 130 cycles. So a batch goes through it in three
+// short loops, each of which leaves its results in the place of the outputs.
 
-/// What each pair of a batch has been given so far.
-struct Pairs {
-  alignas(64) std::array<std::uint32_t, kBatchWords / 2> radii;  // Then as floats.
-  alignas(64) std::array<std::uint32_t, kBatchWords / 2> angles;
-};
-
-/// In a group's vectors, from those of the radii to those of their angles.
+/// In vectors, from radii to their angles.
 constexpr std::size_t kApart = std::max<std::size_t>(kNormalBlock / 2 / kLanes, 1);
 
-/// Which of a group's vectors stands for its i-th vector of radii.
-constexpr std::size_t place_of(std::size_t i) { return i + i / kApart * kApart; }
+/// The words that hold the i-th vector of radii, or of angles. The cosines and the sines that come
+/// from them are for the elements at the same places.
+constexpr std::size_t radii_at(std::size_t i) { return (i + i / kApart * kApart) * kLanes; }
+constexpr std::size_t angles_at(std::size_t i) { return radii_at(i) + kApart * kLanes; }
 
 /// With AVX-512 a vector is a whole block, so two blocks trade halves, both ways.
 template <class Vector>
@@ -25,104 +21,111 @@ HWY_INLINE void trade_halves([[maybe_unused]] Vector& first, [[maybe_unused]] Ve
 #endif
 }
 
-void draw_pairs(std::uint32_t* words, std::size_t count, Pairs& pairs) {
-  for (std::size_t i = 0; i < count / 2 / kLanes; ++i) {
-    Words radii = draw(words + place_of(i) * kLanes);
-    Words angles = draw(words + (place_of(i) + kApart) * kLanes);
-    trade_halves(radii, angles);
-    hn::Store(radii, kU32, &pairs.radii[i * kLanes]);
-    hn::Store(angles, kU32, &pairs.angles[i * kLanes]);
+/// For the i-th vector of pairs.
+HWY_INLINE void set_samples(std::uint32_t* words, std::size_t i, Floats radii,
+                            Direction direction) {
+  Floats cosines = hn::Mul(radii, direction.cosine);
+  Floats sines = hn::Mul(radii, direction.sine);
+  trade_halves(cosines, sines);
+  hn::Store(hn::BitCast(kU32, cosines), kU32, words + radii_at(i));
+  hn::Store(hn::BitCast(kU32, sines), kU32, words + angles_at(i));
+}
+
+/// Whole blocks, so that places repeat from one stretch to the next.
+constexpr std::size_t kStretch = std::max(2 * kAbreast * kLanes, kNormalBlock);
+constexpr std::size_t kStretchRadii = kStretch / 2 / kLanes;  // In vectors.
+static_assert(kGroup % kStretch == 0);
+
+constexpr std::uint32_t kDigitsOfFloat = 0xffffff;
+
+HWY_INLINE void find_radii(std::uint32_t* stretch) {
+  for (std::size_t first = 0; first < kStretchRadii; first += kAbreast) {
+    Several<Floats> complements;
+    for (std::size_t i = 0; i < kAbreast; ++i) {
+      Words outputs = hn::Load(kU32, stretch + radii_at(first + i));
+      if constexpr (kLanes == kNormalBlock) {
+        Words angles = hn::Load(kU32, stretch + angles_at(first + i));
+        trade_halves(outputs, angles);
+        hn::Store(angles, kU32, stretch + angles_at(first + i));
+      }
+      // Exact, fused or not.
+      const Floats digits = as_floats(hn::And(outputs, words_of(kDigitsOfFloat)));
+      complements[i] = hn::MulAdd(digits, floats(-0x1p-24F), floats(1));
+    }
+    const Several<Floats> logs = logarithms(complements);
+    for (std::size_t i = 0; i < kAbreast; ++i) {
+      const Floats radii = hn::Sqrt(hn::Mul(logs[i], floats(-2)));
+      hn::Store(hn::BitCast(kU32, radii), kU32, stretch + radii_at(first + i));
+    }
   }
 }
 
-template <class Math>
-void find_radii(const Math math, std::size_t count, Pairs& pairs) {
-  for (std::size_t i = 0; i < count / 2; i += kLanes) {
-    const Floats radii = math.radius(hn::Load(kU32, &pairs.radii[i]));
-    hn::Store(hn::BitCast(kU32, radii), kU32, &pairs.radii[i]);
+HWY_INLINE void find_samples(std::uint32_t* stretch) {
+  for (std::size_t first = 0; first < kStretchRadii; first += kAbreast) {
+    Several<Words> angles;
+    for (std::size_t i = 0; i < kAbreast; ++i) {
+      angles[i] = hn::And(hn::Load(kU32, stretch + angles_at(first + i)), words_of(kDigitsOfFloat));
+    }
+    const Several<Direction> directions = directions_of(angles);
+    for (std::size_t i = 0; i < kAbreast; ++i) {
+      const Floats radii = hn::BitCast(kF32, hn::Load(kU32, stretch + radii_at(first + i)));
+      set_samples(stretch, first + i, radii, directions[i]);
+    }
   }
 }
 
-template <Dtype Type, class Math>
-void draw_blocks(const Math math, const Recipe& recipe, std::uint32_t* words, std::size_t count,
-                 void* out) {
-  Pairs pairs;
-  draw_pairs(words, count, pairs);
-  find_radii(math, count, pairs);
+/// Writes standard normals, given as their bits, with the recipe's mean and deviation. `Stepwise`
+/// rounds to the dtype after each operation.
+template <Dtype Type, bool Stepwise>
+void write_samples(const Recipe& recipe, const std::uint32_t* samples, std::size_t count,
+                   void* out) {
   const Floats scale = floats(static_cast<float>(recipe.scale));
   const Floats offset = floats(static_cast<float>(recipe.offset));
-  for (std::size_t index = 0; index < count; index += kGroup) {
-    Group group;
-#pragma GCC unroll 2
-    for (std::size_t i = 0; i < kGroup / 2 / kLanes; ++i) {
-      const std::size_t pair = index / 2 + i * kLanes;
-      const Floats radius = hn::BitCast(kF32, hn::Load(kU32, &pairs.radii[pair]));
-      const Direction direction = math.direction(hn::Load(kU32, &pairs.angles[pair]));
-      Floats cosines = Math::scaled(hn::Mul(radius, direction.cosine), scale, offset);
-      Floats sines = Math::scaled(hn::Mul(radius, direction.sine), scale, offset);
-      trade_halves(cosines, sines);
-      group[place_of(i)] = cosines;
-      group[place_of(i) + kApart] = sines;
+  for (std::size_t index = 0; index < count; index += kAbreast * kLanes) {
+    Several<Floats> values;
+    for (std::size_t i = 0; i < kAbreast; ++i) {
+      const Floats sample = hn::BitCast(kF32, hn::Load(kU32, samples + index + i * kLanes));
+      if constexpr (Stepwise) {
+        values[i] = hn::Add(rounded<Type>(hn::Mul(rounded<Type>(sample), scale)), offset);
+      } else {
+        values[i] = fused(sample, scale, offset);
+      }
     }
-    store_group<Type>(group, out, index);
+    store<Type>(values, out, index);
   }
 }
 
-struct Polynomials {
-  // Scaling by a power of two is exact, so it can join the next step, fused or not.
-  static constexpr float kUnit = 0x1p-24F;
-
-  static HWY_INLINE Floats radius(Words word) {
-    const Floats digits = digits_of_draw(word, words_of(0xffffff));
-    return hn::Sqrt(hn::Mul(logarithm(hn::MulAdd(digits, floats(-kUnit), floats(1))), floats(-2)));
-  }
-
-  static HWY_INLINE Direction direction(Words word) {
-    constexpr auto kTurn = static_cast<float>(2 * std::numbers::pi);
-    return direction_of(hn::Mul(digits_of_draw(word, words_of(0xffffff)), floats(kTurn * kUnit)));
-  }
-
-  static HWY_INLINE Floats scaled(Floats sample, Floats scale, Floats offset) {
-    return fused(sample, scale, offset);
-  }
-};
-
-template <Dtype Type>
-struct Tables {
-  static HWY_INLINE Floats look_up(const std::array<float, HalfTables::kSize>& table, Words word) {
-    const Words index = hn::And(word, words_of((1U << digits_of(Type)) - 1));
-    return hn::GatherIndex(kF32, table.data(), hn::BitCast(kI32, index));
-  }
-
-  HWY_INLINE Floats radius(Words word) const { return look_up(tables->radius, word); }
-
-  HWY_INLINE Direction direction(Words word) const {
-    return {.cosine = look_up(tables->cosine, word), .sine = look_up(tables->sine, word)};
-  }
-
-  static HWY_INLINE Floats scaled(Floats sample, Floats scale, Floats offset) {
-    return hn::Add(rounded<Type>(hn::Mul(rounded<Type>(sample), scale)), offset);
-  }
-
-  const HalfTables* tables;
-};
-
-void polynomial_blocks(const Recipe& recipe, std::uint32_t* words, std::size_t count, void* out) {
+void polynomial_blocks(const Recipe& recipe, std::uint32_t* outputs, std::size_t count, void* out) {
+  for (std::size_t i = 0; i < count; i += kStretch) find_radii(outputs + i);
+  for (std::size_t i = 0; i < count; i += kStretch) find_samples(outputs + i);
   if (recipe.dtype == Dtype::kFloat32) {
-    draw_blocks<Dtype::kFloat32>(Polynomials{}, recipe, words, count, out);
+    write_samples<Dtype::kFloat32, false>(recipe, outputs, count, out);
   } else if (recipe.dtype == Dtype::kBfloat16) {
-    draw_blocks<Dtype::kBfloat16>(Polynomials{}, recipe, words, count, out);
+    write_samples<Dtype::kBfloat16, false>(recipe, outputs, count, out);
   } else {
-    draw_blocks<Dtype::kFloat16>(Polynomials{}, recipe, words, count, out);
+    write_samples<Dtype::kFloat16, false>(recipe, outputs, count, out);
   }
 }
 
-void table_blocks(const Recipe& recipe, std::uint32_t* words, std::size_t count, void* out) {
-  constexpr Dtype kBrain = Dtype::kBfloat16;
-  constexpr Dtype kHalf = Dtype::kFloat16;
-  if (recipe.dtype == kBrain) {
-    draw_blocks<kBrain>(Tables<kBrain>{recipe.tables}, recipe, words, count, out);
+/// Scalar loads take half as long again as these gathers, even on AMD's processors.
+void look_up_samples(const Recipe& recipe, std::uint32_t* outputs, std::size_t count) {
+  const HalfTables& tables = *recipe.tables;
+  const Words mask = words_of((1U << recipe.digits) - 1);
+  for (std::size_t i = 0; i < count / 2 / kLanes; ++i) {
+    auto first = hn::BitCast(kI32, hn::And(hn::Load(kU32, outputs + radii_at(i)), mask));
+    auto second = hn::BitCast(kI32, hn::And(hn::Load(kU32, outputs + angles_at(i)), mask));
+    trade_halves(first, second);
+    set_samples(outputs, i, hn::GatherIndex(kF32, tables.radius.data(), first),
+                {.cosine = hn::GatherIndex(kF32, tables.cosine.data(), second),
+                 .sine = hn::GatherIndex(kF32, tables.sine.data(), second)});
+  }
+}
+
+void table_blocks(const Recipe& recipe, std::uint32_t* outputs, std::size_t count, void* out) {
+  look_up_samples(recipe, outputs, count);
+  if (recipe.dtype == Dtype::kBfloat16) {
+    write_samples<Dtype::kBfloat16, true>(recipe, outputs, count, out);
   } else {
-    draw_blocks<kHalf>(Tables<kHalf>{recipe.tables}, recipe, words, count, out);
+    write_samples<Dtype::kFloat16, true>(recipe, outputs, count, out);
   }
 }

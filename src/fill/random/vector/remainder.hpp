@@ -102,4 +102,3 @@ void raise(Polynomial& power, std::uint64_t exponent) {
   Quotient quotient;
   while (rest-- > 0) square_and_reduce(power, exponent >> rest & 1, quotient);
 }
-

@@ -1,6 +1,4 @@
-// Part of kernels.cpp: from a group of floats to the tensor.
-
-using Group = std::array<Floats, kGroup / kLanes>;
+// Part of kernels.cpp: from vectors of floats to the tensor.
 
 /// A store that misses the cache holds up those of the twister, whose loads then wait for them. So
 /// the lines are asked for this far ahead. Half and twice as far are about as fast.
@@ -21,35 +19,37 @@ struct Wrap {
   std::uint16_t lower = 0;
 };
 
-/// `out` is the tensor's first element, and `index` that of the group.
-template <Dtype Type>
-HWY_INLINE void store_group(const Group& group, void* out, std::size_t index, Wrap wrap = {}) {
+/// Writes an even number of vectors, from element `index` of `out` on.
+template <Dtype Type, std::size_t Count>
+HWY_INLINE void store(const std::array<Floats, Count>& vectors, void* out, std::size_t index,
+                      Wrap wrap = {}) {
+  constexpr std::size_t kElements = Count * kLanes;
   if constexpr (Type == Dtype::kFloat32) {
     float* const to = static_cast<float*>(out) + index;
-    prefetch_beyond<kGroup * sizeof(float)>(to);
-    for (std::size_t i = 0; i < group.size(); ++i) hn::StoreU(group[i], kF32, to + i * kLanes);
+    prefetch_beyond<kElements * sizeof(float)>(to);
+    for (std::size_t i = 0; i < Count; ++i) hn::StoreU(vectors[i], kF32, to + i * kLanes);
   } else {
     std::uint16_t* const to = static_cast<std::uint16_t*>(out) + index;
-    prefetch_beyond<kGroup * sizeof(std::uint16_t)>(to);
+    prefetch_beyond<kElements * sizeof(std::uint16_t)>(to);
 #if TRIMTAB_PORTABLE_LANES
-    std::array<float, kGroup> values{};
-    for (std::size_t i = 0; i < group.size(); ++i) hn::StoreU(group[i], kF32, &values[i * kLanes]);
-    for (std::size_t i = 0; i < kGroup; ++i) {
+    std::array<float, kElements> values{};
+    for (std::size_t i = 0; i < Count; ++i) hn::StoreU(vectors[i], kF32, &values[i * kLanes]);
+    for (std::size_t i = 0; i < kElements; ++i) {
       const std::uint16_t half = to_half(Type, values[i]);
       to[i] = (half & wrap.mask) == wrap.upper ? wrap.lower : half;
     }
 #else
     const hn::ScalableTag<std::uint16_t> shorts;
-    for (std::size_t i = 0; i < group.size(); i += 2) {
+    for (std::size_t i = 0; i < Count; i += 2) {
       auto halves = hn::Zero(shorts);
       if constexpr (Type == Dtype::kBfloat16) {
-        halves = hn::ConcatOdd(shorts, hn::BitCast(shorts, with_bfloat16_on_top(group[i + 1])),
-                               hn::BitCast(shorts, with_bfloat16_on_top(group[i])));
+        halves = hn::ConcatOdd(shorts, hn::BitCast(shorts, with_bfloat16_on_top(vectors[i + 1])),
+                               hn::BitCast(shorts, with_bfloat16_on_top(vectors[i])));
       } else {
         const hn::Rebind<hwy::float16_t, hn::ScalableTag<float> > narrow;
         const hn::Rebind<std::uint16_t, hn::ScalableTag<float> > bits;
-        halves = hn::Combine(shorts, hn::BitCast(bits, hn::DemoteTo(narrow, group[i + 1])),
-                             hn::BitCast(bits, hn::DemoteTo(narrow, group[i])));
+        halves = hn::Combine(shorts, hn::BitCast(bits, hn::DemoteTo(narrow, vectors[i + 1])),
+                             hn::BitCast(bits, hn::DemoteTo(narrow, vectors[i])));
       }
       const auto at_upper =
           hn::Eq(hn::And(halves, hn::Set(shorts, wrap.mask)), hn::Set(shorts, wrap.upper));

@@ -14,46 +14,46 @@ Wrap wrap_for(const Recipe& recipe) {
 }
 
 template <Dtype Type, bool Fused>
-void uniform_floats(const Recipe& recipe, std::uint32_t* words, std::size_t count, void* out) {
+void uniform_floats(const Recipe& recipe, std::uint32_t* outputs, std::size_t count, void* out) {
   const Words mask = words_of((1U << recipe.digits) - 1);
   const Floats unit = floats(1.0F / static_cast<float>(1U << recipe.digits));
   const Floats scale = floats(static_cast<float>(recipe.scale));
   const Floats offset = floats(static_cast<float>(recipe.offset));
   const Floats upper = floats(recipe.wraps ? static_cast<float>(recipe.upper) : __builtin_nanf(""));
   const Wrap wrap = is_half(Type) ? wrap_for(recipe) : Wrap{};
-  for (std::size_t index = 0; index < count; index += kGroup) {
-    Group group;
-#pragma GCC unroll 4
-    for (std::size_t i = 0; i < kGroup / kLanes; ++i) {
-      const Floats fraction = hn::Mul(digits_of_draw(draw(words + index + i * kLanes), mask), unit);
-      group[i] = multiply_add<Fused>(fraction, scale, offset);
-      if (!is_half(Type)) group[i] = hn::IfThenElse(hn::Eq(group[i], upper), offset, group[i]);
+  for (std::size_t index = 0; index < count; index += kAbreast * kLanes) {
+    Several<Floats> values;
+    for (std::size_t i = 0; i < kAbreast; ++i) {
+      const Floats digits = as_floats(hn::And(hn::Load(kU32, outputs + index + i * kLanes), mask));
+      values[i] = multiply_add<Fused>(hn::Mul(digits, unit), scale, offset);
+      if (!is_half(Type)) values[i] = hn::IfThenElse(hn::Eq(values[i], upper), offset, values[i]);
     }
-    store_group<Type>(group, out, index, wrap);
+    store<Type>(values, out, index, wrap);
   }
 }
 
 template <bool Fused>
-void uniform_doubles(const Recipe& recipe, std::uint32_t* words, std::size_t count, void* out) {
+void uniform_doubles(const Recipe& recipe, std::uint32_t* outputs, std::size_t count, void* out) {
   const Doubles scale = hn::Set(kF64, recipe.scale);
   const Doubles offset = hn::Set(kF64, recipe.offset);
   const Doubles upper = hn::Set(kF64, recipe.wraps ? recipe.upper : __builtin_nan(""));
   for (std::size_t index = 0; index < count; index += kLongLanes) {
     double* const to = static_cast<double*>(out) + index;
     prefetch_beyond<sizeof(Doubles)>(to);
-    const Doubles value = multiply_add<Fused>(draw_doubles(words + 2 * index), scale, offset);
+    const Doubles value = multiply_add<Fused>(doubles_from(outputs + 2 * index), scale, offset);
     hn::StoreU(hn::IfThenElse(hn::Eq(value, upper), offset, value), kF64, to);
   }
 }
 
 template <bool Fused>
-Draw uniform_for(Dtype dtype) {
+Transform uniform_for(Dtype dtype) {
   if (dtype == Dtype::kFloat64) return uniform_doubles<Fused>;
   if (dtype == Dtype::kFloat32) return uniform_floats<Dtype::kFloat32, Fused>;
   return dtype == Dtype::kBfloat16 ? uniform_floats<Dtype::kBfloat16, Fused>
                                    : uniform_floats<Dtype::kFloat16, Fused>;
 }
 
-void uniform(const Recipe& recipe, std::uint32_t* words, std::size_t count, void* out) {
-  (recipe.fused ? uniform_for<true> : uniform_for<false>)(recipe.dtype)(recipe, words, count, out);
+void uniform(const Recipe& recipe, std::uint32_t* outputs, std::size_t count, void* out) {
+  (recipe.fused ? uniform_for<true> : uniform_for<false>)(recipe.dtype)(recipe, outputs, count,
+                                                                        out);
 }
