@@ -23,10 +23,18 @@ class History {
     const std::uint64_t shape = magnitude << 7 | static_cast<std::uint64_t>(std::bit_width(count));
     const std::uint64_t hash =
         (reinterpret_cast<std::uintptr_t>(site) + (shape << 24)) * kGoldenRatio;
-    entry_ = &table[hash >> (64 - kIndexBits)];
+    Set& set = table[hash >> (64 - kIndexBits)];
     tag_ = static_cast<std::uint32_t>(hash >> 24) | 1;
-    const std::uint64_t entry = entry_->load(std::memory_order_relaxed);
-    if (entry >> 32 == tag_) rate_ = std::bit_cast<float>(static_cast<std::uint32_t>(entry));
+    for (std::atomic<std::uint64_t>& way : set) {
+      entry_ = &way;
+      const std::uint64_t entry = way.load(std::memory_order_relaxed);
+      if (entry == 0) return;
+      if (entry >> 32 != tag_) continue;
+      rate_ = std::bit_cast<float>(static_cast<std::uint32_t>(entry));
+      return;
+    }
+    // At random, so that two loops which take turns do not evict each other for ever.
+    entry_ = &set[static_cast<std::uint64_t>(now()) * kGoldenRatio >> 61];
   }
 
   [[nodiscard]] bool known() const { return rate_ > 0; }
@@ -51,16 +59,18 @@ class History {
   /// The widest vectors beat the declared rates by about this much. A loop that is quicker still
   /// has returned early, which says nothing of the next.
   static constexpr double kLeastOfDeclared = 1.0 / 64;
-  static constexpr int kIndexBits = 9;
+  static constexpr int kIndexBits = 7;
+
+  /// One cache line of entries, each a tag above a rate. They fill from the front.
+  using Set = std::array<std::atomic<std::uint64_t>, 8>;
 
   [[nodiscard]] double expected_rate() const { return known() || !declared_ ? rate_ : 1; }
 
-  /// A tag above a rate.
-  static constinit inline std::array<std::atomic<std::uint64_t>, 1 << kIndexBits> table{};
+  alignas(64) static constinit inline std::array<Set, 1 << kIndexBits> table{};
 
   bool declared_;
   double units_;
-  std::atomic<std::uint64_t>* entry_;
+  std::atomic<std::uint64_t>* entry_ = nullptr;
   std::uint32_t tag_;
   float rate_ = 0;  ///< Nanoseconds for each of `units_`.
 };

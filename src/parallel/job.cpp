@@ -23,7 +23,7 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr Time kShortestPiece = 1'000;
 /// A share is cut this fine where pieces stay long enough, since a begun piece cannot be shared
 /// and may hold all of an uneven loop's heavy items.
-constexpr std::uint32_t kPiecesPerShare = 32;
+constexpr std::uint32_t kPiecesPerShare = 128;
 constexpr Time kFinePiece = 4'000;
 /// A wait at the end that is no longer than this comes from the hand-over, not from uneven work.
 constexpr Time kUsualWait = 2'000;
@@ -32,12 +32,18 @@ constexpr Time kUsualWait = 2'000;
 /// the thread runs, so more would delay the waker's own share for little gain.
 constexpr std::uint32_t kFanOut = 4;
 
-/// Pieces start at multiples of up to 64 items, which suits vectors and cache lines.
-int unit_shift(std::size_t items, std::size_t seats) {
+/// Pieces start at multiples of up to 64 items, which suits vectors and cache lines. Slow items
+/// gain nothing by that, and balance better one by one.
+int unit_shift(const Task& task, std::size_t seats) {
+  constexpr std::size_t kLeastUnitsPerShare = 64;
   const auto log2 = [](std::size_t value) {
     return static_cast<int>(std::bit_width(value | 1)) - 1;
   };
-  return std::max(std::min(log2(items / (seats * kPiecesPerShare * 2)), 6), log2(items) - 30);
+  const std::size_t items = task.loop.count - task.first;
+  const double quick = std::min(static_cast<double>(items) * kShortestPiece / task.expected, 64.0);
+  const std::size_t unit =
+      std::min(items / (seats * kLeastUnitsPerShare), static_cast<std::size_t>(quick));
+  return std::max(log2(unit), log2(items) - 30);
 }
 
 /// How fast the caller gets through its pieces. One slow piece may have been preempted.
@@ -129,7 +135,7 @@ Job::Job(const Task& task, const Plan& plan, std::size_t pool_size, Seat* seats,
       seat_count_(static_cast<std::uint16_t>(plan.threads)),
       wakeable_(static_cast<std::uint16_t>(plan.wakeable)),
       pool_size_(static_cast<std::uint16_t>(pool_size)),
-      shift_(static_cast<std::uint8_t>(unit_shift(loop_.count - first_, most_seats))),
+      shift_(static_cast<std::uint8_t>(unit_shift(task, most_seats))),
       linger_(plan.linger),
       callers_offers_(plan.scouted ? 1 : kFanOut),
       units_(static_cast<std::uint32_t>(((loop_.count - first_ - 1) >> shift_) + 1)),

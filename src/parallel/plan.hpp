@@ -58,7 +58,9 @@ class Streak {
     credit_.store(std::min(credit - static_cast<double>(woken == 0 ? 0 : woken + 1) * wake_up,
                            static_cast<double>(kMostCredit) * wake_up),
                   kRelaxed);
-    return {std::max(wakeable, std::min(useful, awake + 1)), wakeable, lone < kLoneLoops};
+    const std::size_t threads = std::max(wakeable, std::min(useful, awake + 1));
+    if (threads == 1 && useful > 1 && probe_is_due(work, wake_up)) return {2, 2, false};
+    return {threads, wakeable, lone < kLoneLoops};
   }
 
   void loop_ended(Instant end) { last_end_.store(end, kRelaxed); }
@@ -72,9 +74,22 @@ class Streak {
   static constexpr int kMostCredit = 256;
   /// After this many in a row, workers go to sleep without spinning.
   static constexpr int kLoneLoops = 4;
+  /// In wake-ups, so that probes cost under 1% of the loops between them.
+  static constexpr double kWorkPerProbe = 256;
+
+  /// Only real wake-ups measure their cost, so a figure that is too high would stay so for ever.
+  /// Loops that would pay at a quarter of it therefore try one now and then.
+  bool probe_is_due(Time work, Time wake_up) {
+    if (work < wake_up / 2) return false;
+    const Time declined = declined_.load(kRelaxed) + work;
+    const bool due = declined >= kWorkPerProbe * wake_up;
+    declined_.store(due ? 0 : declined, kRelaxed);
+    return due;
+  }
 
   std::atomic<Instant> last_end_ = 0;
   std::atomic<Time> credit_ = 0;
+  std::atomic<Time> declined_ = 0;
   std::atomic<int> lone_loops_ = 0;
 };
 

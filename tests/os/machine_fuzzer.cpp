@@ -2,6 +2,7 @@
 #include <array>
 #include <cstdint>
 
+#include "os/cpus.hpp"
 #include "os/fake_root.hpp"
 #include "os/line_reader.hpp"
 #include "os/machine.hpp"
@@ -22,6 +23,9 @@ constexpr std::array kFiles{
     "/sys/fs/cgroup/memory/memory.stat",
     "/sys/kernel/mm/transparent_hugepage/hpage_pmd_size",
     "/sys/kernel/mm/transparent_hugepage/enabled",
+    "/sys/fs/cgroup/a/cpu.max",
+    "/sys/fs/cgroup/cpu/cpu.cfs_quota_us",
+    "/sys/fs/cgroup/cpu/cpu.cfs_period_us",
 };
 
 void require(bool holds) {
@@ -48,5 +52,6 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     require(headroom->available <= headroom->capacity);
   }
   os::read_huge_page_mode(root.path());
+  require(os::read_cpu_quota(root.path()) != 0U);
   return 0;
 }

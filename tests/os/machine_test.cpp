@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "os/cpus.hpp"
 #include "os/fake_root.hpp"
 #include "os/units.hpp"
 
@@ -89,6 +90,42 @@ TEST(Machine, AddressSpaceLimitIsTheLowerOfTwo) {
   EXPECT_EQ(under(kGiB, 2 * kGiB), kGiB);
   EXPECT_EQ(under(RLIM_INFINITY, 2 * kGiB), 2 * kGiB);
   EXPECT_EQ(under(RLIM_INFINITY, RLIM_INFINITY), std::nullopt);
+}
+
+TEST(CpuQuota, IsTheLeastOfAGroupAndItsAncestorsRoundedUp) {
+  const testing::FakeRoot root;
+  EXPECT_EQ(read_cpu_quota(root.path()), std::nullopt);
+  root.write("/proc/self/cgroup", "0::/pod/job\n");
+  root.write("/sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
+  EXPECT_EQ(read_cpu_quota(root.path()), std::nullopt);
+  root.write("/sys/fs/cgroup/pod/cpu.max", "400000 50000\n");
+  EXPECT_EQ(read_cpu_quota(root.path()), 8U);
+  root.write("/sys/fs/cgroup/pod/job/cpu.max", "250000 100000\n");
+  EXPECT_EQ(read_cpu_quota(root.path()), 3U);
+  root.write("/sys/fs/cgroup/cpu.max", "1000 100000\n");
+  EXPECT_EQ(read_cpu_quota(root.path()), 1U);
+  EXPECT_EQ(usable_cpus(root.path()), 1U);
+}
+
+TEST(CpuQuota, ComesFromVersion1WhereThatHasTheController) {
+  const testing::FakeRoot root;
+  // As in a container without a cgroup namespace: the host's path, and the group at the top.
+  root.write("/proc/self/cgroup", "0::/\n5:cpuset:/other\n4:cpu,cpuacct:/docker/x\n");
+  root.write("/sys/fs/cgroup/cpu.max", "100000 100000\n");
+  root.write("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+  root.write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(read_cpu_quota(root.path()), std::nullopt);
+  root.write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "600000\n");
+  EXPECT_EQ(read_cpu_quota(root.path()), 6U);
+}
+
+TEST(CpuQuota, IgnoresWhatItCannotRead) {
+  const testing::FakeRoot root;
+  root.write("/proc/self/cgroup", "0::/\n");
+  for (const char* content : {"", "100000\n", "100000 0\n", "0 100000\n", "many 100000\n"}) {
+    root.write("/sys/fs/cgroup/cpu.max", content);
+    EXPECT_EQ(read_cpu_quota(root.path()), std::nullopt) << content;
+  }
 }
 
 }  // namespace

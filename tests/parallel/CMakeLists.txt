@@ -6,3 +6,9 @@ trimtab_add_test(parallel_test
     plan_test.cpp
   USES trimtab::trimtab)
 target_include_directories(parallel_test PRIVATE ${PROJECT_SOURCE_DIR}/src)
+
+add_executable(parallel_from_c from_c.c)
+target_link_libraries(parallel_from_c PRIVATE trimtab::trimtab)
+add_test(NAME Loops.WorkFromPlainC COMMAND parallel_from_c)
+set_tests_properties(Loops.WorkFromPlainC PROPERTIES TIMEOUT 300)
+add_dependencies(trimtab_tests parallel_from_c)

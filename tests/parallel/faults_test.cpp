@@ -1,13 +1,16 @@
 // The pool in a process that forks, is short of threads, or changes its processors.
 #include <pthread.h>
 #include <sched.h>
-#include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
 
+#include "os/clock.hpp"
+#include "os/fake_root.hpp"
 #include "parallel/support.hpp"
 
 namespace trimtab::testing {
@@ -147,6 +150,46 @@ TEST_F(Workers, SleepWhenIdleAndLaterEnd) {
   EXPECT_TRUE(threads_meet(3));
 }
 
+TEST_F(Workers, AndCallersSpinOnlyBrieflyWhileTheyWait) {
+  set_pool_size(2);
+  // A thread's own clock stands while it is preempted, so a loaded machine does not matter.
+  os::Duration worker_spin = os::Duration::max();
+  os::Duration caller_spin = os::Duration::max();
+  for (int round = 0; round < 4; ++round) {
+    clockid_t worker_clock{};
+    os::Duration worker_done{};
+    os::Duration caller_done{};
+    ASSERT_TRUE(on_threads(2, [&](std::size_t /*index*/) {
+      if (gettid() == getpid()) {
+        caller_done = os::now(CLOCK_THREAD_CPUTIME_ID);
+        return;
+      }
+      pthread_getcpuclockid(pthread_self(), &worker_clock);
+      std::this_thread::sleep_for(20ms);
+      worker_done = os::now(worker_clock);
+    }));
+    caller_spin = std::min(caller_spin, os::now(CLOCK_THREAD_CPUTIME_ID) - caller_done);
+    std::this_thread::sleep_for(20ms);
+    worker_spin = std::min(worker_spin, os::now(worker_clock) - worker_done);
+  }
+  EXPECT_LT(caller_spin, 1ms);
+  EXPECT_LT(worker_spin, 1ms);
+}
+
+TEST_F(Workers, HaveTheirWakeUpsTimedEvenIfNoLoopSeemsToPay) {
+  const auto cost_is_measured = [] {
+    set_pool_size(2);
+    const double guess = pool_stat("wake_up_seconds");
+    return eventually([&] {
+      parallel_for(100, {.operations = 2e9 * guess / 100}, [&](std::size_t begin, std::size_t end) {
+        keep_busy(1ns * static_cast<long>(1e9 * guess / 100 * static_cast<double>(end - begin)));
+      });
+      return pool_stat("wake_up_seconds") != guess;
+    });
+  };
+  EXPECT_IN_NEW_PROCESS(cost_is_measured(), "");
+}
+
 void set_default_stack(std::size_t bytes) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
@@ -213,6 +256,29 @@ TEST_F(Workers, FollowTheProcesssAffinity) {
 
   ASSERT_EQ(sched_setaffinity(0, sizeof all, &all), 0);
   EXPECT_TRUE(eventually([&] { return pool_stat("size") == size; }));
+}
+
+TEST_F(Workers, FollowTheCgroupsQuota) {
+  if (pool_stat("size") < 2) GTEST_SKIP() << "needs two processors";
+  const FakeRoot cgroups;
+  const auto set_quota = [&](const std::string& microseconds) {
+    cgroups.write("/cpu.max", microseconds + " 100000\n");
+    cgroups.write("/cpu/cpu.cfs_quota_us", microseconds + "\n");
+    cgroups.write("/cpu/cpu.cfs_period_us", "100000\n");
+  };
+  const auto see_only_ours = [&] {
+    return unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 &&
+           mount(cgroups.path(), "/sys/fs/cgroup", nullptr, MS_BIND, nullptr) == 0;
+  };
+  if (!in_child(see_only_ours)) GTEST_SKIP() << "needs a user namespace";
+  set_quota("100000");
+  EXPECT_TRUE(in_child([&] {
+    set_pool_size(0);  // Reads the limits again at the next loop.
+    if (!see_only_ours() || pool_stat("size") != 1) return false;
+    if (!covers(5000, kHuge) || thread_count() != 1) return false;
+    set_quota("150000");
+    return eventually([] { return pool_stat("size") == 2; }) && threads_meet(2);
+  }));
 }
 
 TEST_F(Workers, AreAsManyAsTheEnvironmentSays) {

@@ -24,11 +24,6 @@ using WakeUps = PoolTest;
 constexpr std::array<std::size_t, 5> kSizes{1, 2, 3, 16, 72};
 constexpr std::array kCosts{Cost{}, Cost{4, 1}, Cost{0, 200}, kHuge};
 
-void keep_busy(std::chrono::nanoseconds time) {
-  const auto end = std::chrono::steady_clock::now() + time;
-  while (std::chrono::steady_clock::now() < end) continue;
-}
-
 TEST_F(Loops, RunEachItemOnce) {
   for (const std::size_t size : kSizes) {
     set_pool_size(size);

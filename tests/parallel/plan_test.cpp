@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "parallel/history.hpp"
 #include "parallel/wake_cost.hpp"
 
@@ -59,6 +61,21 @@ TEST(Plan, WakesNobodyForLoopsThatFillLittleOfTheTime) {
   EXPECT_EQ(machine.wake_ups, 0U);
 }
 
+TEST(Plan, RarelyTriesAWakeUpForLoopsThatNearlyPay) {
+  Machine near;
+  near.loops(10'000, kWakeUp, 1e6);
+  EXPECT_GT(near.wake_ups, 10U);
+  EXPECT_LT(near.wake_ups, 100U);
+
+  Machine far;
+  far.loops(10'000, kWakeUp / 3, 1e6);
+  EXPECT_EQ(far.wake_ups, 0U);
+
+  Machine alone{.size = 1};
+  alone.loops(10'000, kWakeUp, 1e6);
+  EXPECT_EQ(alone.wake_ups, 0U);
+}
+
 TEST(Plan, NeverSpendsMoreOnWakeUpsThanTheLoopsLast) {
   Machine machine;
   Time total = 0;
@@ -102,6 +119,20 @@ TEST(History, CorrectsADeclaredCostButDistrustsOneSlowRun) {
   EXPECT_EQ(history().expected(), 2000);
   history().record(1e9);
   EXPECT_EQ(history().expected(), 1e9);
+}
+
+TEST(History, RemembersAWorkingSetOfLoopsEvenAfterManyOthers) {
+  static std::array<char, 1 << 20> code;
+  std::mt19937 random(1);
+  const auto any_site = [&] { return &code[random() % code.size()]; };
+  for (int loop = 0; loop < 5000; ++loop) History(any_site(), 10, 0).record(100);
+
+  std::array<const char*, 100> sites{};
+  for (const char*& site : sites) site = any_site();
+  for (int round = 0; round < 50; ++round) {
+    for (const char* site : sites) History(site, 20, 0).record(100);
+  }
+  for (const char* site : sites) EXPECT_TRUE(History(site, 20, 0).known());
 }
 
 TEST(History, KeepsLoopsOfOtherCodeOrSizeApart) {

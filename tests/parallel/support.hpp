@@ -33,6 +33,11 @@ inline double pool_stat(const std::string& key) {
   return std::strtod(entry + key.size() + 4, nullptr);
 }
 
+inline void keep_busy(std::chrono::nanoseconds time) {
+  const auto end = std::chrono::steady_clock::now() + time;
+  while (std::chrono::steady_clock::now() < end) continue;
+}
+
 /// Gives up after far longer than any machine needs, so that a fault fails instead of hanging.
 template <class Condition>
 bool eventually(Condition condition) {
