@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <cstdio>
 
 #include "os/clock.hpp"
 #include "os/fake_root.hpp"
@@ -43,19 +42,6 @@ bool in_child(Check check) {
   const pid_t child = fork();
   if (child == 0) _exit(check() ? 0 : 1);
   return status_of(child) == 0;
-}
-
-/// The first line of a file that starts with `key`, without the key.
-std::string field(const std::string& path, const std::string& key) {
-  std::string found;
-  if (std::FILE* file = std::fopen(path.c_str(), "r")) {
-    std::array<char, 256> line{};
-    while (found.empty() && std::fgets(line.data(), line.size(), file) != nullptr) {
-      if (std::string_view(line.data()).starts_with(key)) found = line.data() + key.size();
-    }
-    std::fclose(file);
-  }
-  return found;
 }
 
 int thread_count() { return std::stoi(field("/proc/self/status", "Threads:")); }

@@ -388,12 +388,13 @@ TEST_F(Loops, FromCNameWhatIsWrong) {
 }
 
 /// The wake-ups of a lone loop that is declared to last, and lasts, that many wake-ups. `Site`
-/// keeps one call's timing from the next. The least of three tries leaves out those that were
+/// keeps one call's timing from the next. The least of five tries leaves out those that were
 /// preempted, and so really were longer.
 template <int Site>
 double wake_ups_for(double length) {
   const auto run = [length]<int Try>() {
-    std::this_thread::sleep_for(5ms);
+    std::this_thread::sleep_for(1ms);
+    EXPECT_TRUE(eventually(other_threads_sleep));
     const double nanoseconds = length * pool_stat("wake_up_seconds") * 1e9 / 100;
     const double before = pool_stat("wake_ups");
     parallel_for(100, {.operations = 2 * nanoseconds}, [=](std::size_t begin, std::size_t end) {
@@ -402,25 +403,28 @@ double wake_ups_for(double length) {
     });
     return pool_stat("wake_ups") - before;
   };
-  return std::min(
-      {run.template operator()<0>(), run.template operator()<1>(), run.template operator()<2>()});
+  return std::min({run.template operator()<0>(), run.template operator()<1>(),
+                   run.template operator()<2>(), run.template operator()<3>(),
+                   run.template operator()<4>()});
 }
 
 TEST_F(WakeUps, FollowTheWorkAndNotThePoolsSize) {
   set_pool_size(72);
-  ASSERT_TRUE(threads_meet(72));
+  for (int round = 0; round < 2; ++round) {
+    ASSERT_TRUE(eventually(other_threads_sleep));
+    const double before = pool_stat("wake_ups");
+    ASSERT_TRUE(threads_meet(72));
+    EXPECT_EQ(pool_stat("wake_ups") - before, 71);
+  }
+  // A loop's own wake-ups move their measured cost, and so may earn it a few more threads.
+  const auto between = [](double value, int least, int most) {
+    return value >= least && value <= most;
+  };
   EXPECT_EQ(wake_ups_for<0>(0.01), 0);
   EXPECT_EQ(wake_ups_for<1>(1.5), 0);
-  EXPECT_EQ(wake_ups_for<2>(2.5), 1);
-  EXPECT_EQ(wake_ups_for<3>(4.5), 3);
-  const double medium = wake_ups_for<4>(12.5);
-  EXPECT_GE(medium, 4);
-  EXPECT_LE(medium, 11);
-
-  std::this_thread::sleep_for(50ms);
-  const double before = pool_stat("wake_ups");
-  ASSERT_TRUE(threads_meet(72));
-  EXPECT_GT(pool_stat("wake_ups") - before, 60);
+  EXPECT_PRED3(between, wake_ups_for<2>(2.5), 1, 2);
+  EXPECT_PRED3(between, wake_ups_for<3>(4.5), 3, 6);
+  EXPECT_PRED3(between, wake_ups_for<4>(12.5), 4, 18);
 }
 
 TEST_F(WakeUps, AreNoneForSmallLoops) {

@@ -3,12 +3,15 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <string>
 #include <thread>
 #include <vector>
@@ -47,6 +50,27 @@ bool eventually(Condition condition) {
     std::this_thread::sleep_for(100us);
   }
   return true;
+}
+
+/// The first line of a file that starts with `key`, without the key.
+inline std::string field(const std::string& path, const std::string& key) {
+  std::string found;
+  if (std::FILE* file = std::fopen(path.c_str(), "r")) {
+    std::array<char, 256> line{};
+    while (found.empty() && std::fgets(line.data(), line.size(), file) != nullptr) {
+      if (std::string_view(line.data()).starts_with(key)) found = line.data() + key.size();
+    }
+    std::fclose(file);
+  }
+  return found;
+}
+
+inline bool other_threads_sleep() {
+  const std::filesystem::directory_iterator threads("/proc/self/task");
+  return std::none_of(begin(threads), end(threads), [](const auto& thread) {
+    const std::string state = field(thread.path() / "status", "State:\t");
+    return thread.path().filename() != std::to_string(gettid()) && !state.starts_with("S");
+  });
 }
 
 /// Runs `act(index)` on that many of the pool's threads at once. False if they never all came.
