@@ -1,0 +1,1 @@
+"""The pool against OpenMP, oneTBB and pthreadpool. See docs/performance/pool.md."""
