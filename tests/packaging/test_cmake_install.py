@@ -30,6 +30,8 @@ def test_find_package_builds_the_example(prefix, source_dir, tmp_path, language)
     run("cmake", "-GNinja", "-S", example, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", tmp_path)
     assert_example_output(run(tmp_path / "heap"))
+    for size in (1, 3):
+        assert run(tmp_path / "loops", TRIMTAB_POOL_SIZE=size) == "sum: 1.644933\n"
 
 
 @pytest.mark.parametrize(
