@@ -13,8 +13,10 @@ nanobind_add_module(trimtab_python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN trim
   src/dlpack.cpp
   src/fill.cpp
   src/heap.cpp
-  src/module.cpp)
-target_include_directories(trimtab_python PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  src/module.cpp
+  src/pytorch.cpp)
+target_include_directories(trimtab_python
+  PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(trimtab_python PRIVATE trimtab_core)
 target_compile_options(nanobind-static PRIVATE -w)
 set_target_properties(trimtab_python PROPERTIES
@@ -24,8 +26,11 @@ set_target_properties(trimtab_python PROPERTIES
 
 # The build directory holds a package that can be imported, and that follows edits to the sources.
 configure_file(version.py.in ${package_dir}/_version.py @ONLY)
-file(GLOB sources CONFIGURE_DEPENDS trimtab/*.py trimtab/*.pyi trimtab/py.typed)
+set(source_dir ${CMAKE_CURRENT_SOURCE_DIR}/trimtab)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${source_dir}
+  trimtab/*.py trimtab/*.pyi trimtab/py.typed)
 foreach(source IN LISTS sources)
-  cmake_path(GET source FILENAME name)
-  file(CREATE_LINK ${source} ${package_dir}/${name} SYMBOLIC)
+  cmake_path(GET source PARENT_PATH directory)
+  file(MAKE_DIRECTORY ${package_dir}/${directory})
+  file(CREATE_LINK ${source_dir}/${source} ${package_dir}/${source} SYMBOLIC)
 endforeach()

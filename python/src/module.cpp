@@ -5,6 +5,7 @@
 #include "calls.hpp"
 #include "fill.hpp"
 #include "heap.hpp"
+#include "pytorch.hpp"
 
 namespace trimtab::python {
 namespace {
@@ -47,6 +48,7 @@ NB_MODULE(_native, module) {
   python::bind_block(module);
   python::bind_fills(module);
   python::bind_heap(module);
+  python::bind_pytorch(module);
   module.def(
       "enable", python::enable,
       "Does what `trimtab run` does, for PyTorch, NumPy and ONNX Runtime. It cannot be undone.");

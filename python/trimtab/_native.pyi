@@ -1,4 +1,5 @@
 import sys
+from collections.abc import Callable
 from typing import SupportsComplex, SupportsFloat, SupportsIndex, final
 
 from typing_extensions import Self
@@ -26,6 +27,24 @@ def copy(destination: SupportsDLPack, source: SupportsDLPack) -> None:
 
 def eye(tensor: SupportsDLPack) -> None:
     """Sets a matrix to ones on its diagonal and zeros elsewhere."""
+
+# For `trimtab.torch`. src/hooks/pytorch/interface.hpp describes them.
+def attach_to_pytorch() -> bool: ...
+def set_fill_treatment(treatment: int) -> int: ...
+def lay_tripwires(handler: Callable[[bool], None]) -> bool: ...
+def arm_tripwires(armed: bool) -> None: ...
+def set_watched(watched: bool) -> bool: ...
+def count_dropped_fill() -> None: ...
+
+@final
+class FillNote:
+    """The generator's state from before a fill that was put off."""
+
+    def take(self, address: int, fill: Callable[[], object]) -> object: ...
+    @property
+    def taken(self) -> bool: ...
+    @property
+    def state(self) -> bytes: ...
 
 @final
 class Heap:

@@ -7,6 +7,13 @@ trimtab_add_layer(hooks
     load_watch.cpp
     patch_object.cpp
     process.cpp
+    pytorch/check.cpp
+    pytorch/fills.cpp
+    pytorch/generator.cpp
+    pytorch/kernels.cpp
+    pytorch/libtorch.cpp
+    pytorch/route.cpp
+    pytorch/tripwires.cpp
     replacements.cpp
     served_libraries.cpp
     settings.cpp

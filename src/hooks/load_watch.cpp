@@ -20,7 +20,7 @@ struct Watcher {
 
 // These change only under the lock of the loader's list.
 constinit Definitions definitions;
-constinit std::array<Watcher, 4> watchers;
+constinit std::array<Watcher, 6> watchers;
 constinit std::atomic<std::uint64_t> seen_loads = 0;
 constinit Range loader_extent;
 constinit std::atomic<bool> has_libtorch = false;

@@ -9,6 +9,7 @@
 #include "fill/counters.hpp"
 #include "fill/random/counters.hpp"
 #include "hooks/enable.hpp"
+#include "hooks/pytorch/fills.hpp"
 #include "hooks/settings.hpp"
 #include "hooks/stats_file.hpp"
 #include "memory/huge_page_policy.hpp"
@@ -65,6 +66,7 @@ void describe_memory(os::Text& json) {
 void enable() {
   if (preload_serves) return;
   patch_libraries();
+  pytorch::route_fills();
   enabled = true;
 }
 
@@ -84,6 +86,7 @@ void describe_process(os::Text& json) {
   describe_libraries(libraries, preload_serves);
   const std::string_view members(buffer.data() + 1, libraries.view().size() - 2);
   json << (members.empty() ? "" : ", ") << members;
+  pytorch::describe_fills(json);
   json << "}}";
 }
 
@@ -103,6 +106,7 @@ const trimtab::hooks::HeapHooks* trimtab_attach_preload(const char* version,
   }
   hooks::preloaded = true;
   hooks::preload_finding = finding;
+  hooks::pytorch::route_fills();
   if (finding != hooks::Finding::kOrdinary || !hooks::settings().memory) return nullptr;
   hooks::preload_serves = true;
   return hooks::heap_hooks();

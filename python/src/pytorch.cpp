@@ -1,0 +1,76 @@
+#include "pytorch.hpp"
+
+#include <cstdint>
+#include <stdexcept>
+
+#include "calls.hpp"
+#include "hooks/pytorch/interface.hpp"
+
+namespace trimtab::python {
+namespace {
+
+namespace pytorch = hooks::pytorch;
+
+const pytorch::Interface& core() {
+  const pytorch::Interface* interface = trimtab_attach_pytorch(pytorch::kRevision);
+  if (interface == nullptr) throw std::runtime_error("the loaded Trimtab is of another version");
+  return *interface;
+}
+
+bool attach() {
+  const WithoutGil unlocked;
+  return trimtab_attach_pytorch(pytorch::kRevision) != nullptr && core().attach();
+}
+
+/// It is never released, since any thread may be about to call it.
+PyObject* alarm_handler = nullptr;
+
+void on_alarm(pytorch::Alarm alarm) {
+  const nb::gil_scoped_acquire locked;
+  const nb::error_scope kept;
+  PyObject* compiled = alarm == pytorch::Alarm::kCompiled ? Py_True : Py_False;
+  const nb::object result = nb::steal(PyObject_CallOneArg(alarm_handler, compiled));
+  if (!result.is_valid()) PyErr_WriteUnraisable(alarm_handler);
+}
+
+bool lay_tripwires(nb::callable handler) {
+  alarm_handler = handler.release().ptr();
+  const WithoutGil unlocked;
+  return core().lay_tripwires(on_alarm);
+}
+
+nb::object call_with_note(pytorch::Note& note, std::uintptr_t address, const nb::callable& fill) {
+  note.data = reinterpret_cast<const void*>(address);
+  pytorch::Note* outer = core().set_note(&note);
+  PyObject* result = PyObject_CallNoArgs(fill.ptr());
+  core().set_note(outer);
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+nb::bytes state_of(const pytorch::Note& note) { return nb::bytes(&note.state, sizeof note.state); }
+
+}  // namespace
+
+void bind_pytorch(nb::module_& module) {
+  nb::class_<pytorch::Note>(module, "FillNote", nb::is_final(),
+                            "The generator's state from before a fill that was put off.")
+      .def(nb::init<>())
+      .def("take", call_with_note, nb::arg("address"), nb::arg("fill"))
+      .def_ro("taken", &pytorch::Note::taken)
+      .def_prop_ro("state", state_of);
+  module.def("attach_to_pytorch", attach);
+  module.def(
+      "set_fill_treatment",
+      [](std::uint8_t treatment) {
+        return static_cast<int>(core().set_treatment(static_cast<pytorch::Treatment>(treatment)));
+      },
+      nb::arg("treatment"));
+  module.def("lay_tripwires", lay_tripwires, nb::arg("handler"));
+  module.def("arm_tripwires", [](bool armed) { core().arm(armed); }, nb::arg("armed"));
+  module.def(
+      "set_watched", [](bool watched) { return core().set_watched(watched); }, nb::arg("watched"));
+  module.def("count_dropped_fill", [] { core().count_dropped(); });
+}
+
+}  // namespace trimtab::python

@@ -1,0 +1,121 @@
+"""The storages whose fills may be put off, and those whose fills have been.
+
+A storage is *private* while only tensors lead to its memory: it was made under the modes, and they
+have seen no use of it since. Only a private storage can have a pending fill. Storages are the
+keys, since views, `.data` and tied weights share one.
+"""
+
+import contextlib
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+
+import torch
+
+from .. import _native
+from ._pending import PendingFill
+
+Storage = torch.UntypedStorage
+
+_UNSEEN_USE = (
+    "trimtab.torch.deferred_init() has put off this tensor's random fill, and cannot see this way "
+    "of using it. Call the tensor's data_ptr() first, or use it after the block."
+)
+
+
+def _set_locked(storage: Storage, locked: bool) -> None:
+    """Makes PyTorch refuse to give out the address, so that no route goes wrong in silence."""
+    unlock = getattr(torch._C, "_clear_storage_data_ptr_access_error_msg", None)
+    if unlock is None:
+        return
+    if locked:
+        torch._C._set_storage_data_ptr_access_error_msg(storage._cdata, _UNSEEN_USE)
+    else:
+        unlock(storage._cdata)
+
+
+class Ledger:
+    """The process has one, since a tensor may pass from one thread's block to another's."""
+
+    def __init__(self) -> None:
+        self._private: weakref.WeakKeyDictionary[Storage, PendingFill | None]
+        self._private = weakref.WeakKeyDictionary()
+        self._new_lock()
+        os.register_at_fork(after_in_child=self._new_lock)
+
+    def _new_lock(self) -> None:
+        self.lock = threading.RLock()
+
+    def __bool__(self) -> bool:
+        return bool(self._private)
+
+    def __contains__(self, storage: Storage) -> bool:
+        return storage in self._private
+
+    def pending(self, storage: Storage) -> PendingFill | None:
+        return self._private.get(storage)
+
+    def add(self, storage: Storage, fill: PendingFill | None = None) -> None:
+        with self.lock:
+            _native.arm_tripwires(True)
+            self._private[storage] = fill
+            _set_locked(storage, fill is not None)
+
+    @contextlib.contextmanager
+    def overwriting(self, storage: Storage) -> Iterator[None]:
+        """Drops the pending fill first, so that an interrupt cannot leave it over new values."""
+        with self.lock:
+            fill = self.pending(storage)
+            self.add(storage)
+            try:
+                yield
+            except (RuntimeError, TypeError, ValueError, IndexError):
+                # These are PyTorch's refusals, which come before it writes.
+                self.add(storage, fill)
+                raise
+
+    def defer(self, storage: Storage, fill: PendingFill, call: Callable[[], object]) -> None:
+        """Makes the call that `fill` describes. It runs at once if the core does not take it."""
+        with self.overwriting(storage):
+            self._private[storage] = fill
+            fill.draw.note.take(storage.data_ptr(), call)
+            self.add(storage, fill if fill.draw.note.taken else None)
+
+    def settle(self, storage: Storage) -> None:
+        """Runs the pending fill, if any. The storage is no longer private."""
+        with self.lock:
+            fill = self.pending(storage)
+            if fill is not None:
+                _set_locked(storage, False)
+                if fill.draw.note.taken:
+                    fill.write_to(storage)
+            self._private.pop(storage, None)
+
+    def settle_all(self) -> None:
+        """Finishes even if it is interrupted, and raises the first exception afterwards."""
+        failure: BaseException | None = None
+        with self.lock:
+            for storage in list(self._private):
+                error = self._settle_in_spite_of_interrupts(storage)
+                failure = failure or error
+            # Not earlier: other threads wait in the alarm until the last fill is complete.
+            _native.arm_tripwires(bool(self._private))
+        if failure is not None:
+            raise failure
+
+    def _settle_in_spite_of_interrupts(self, storage: Storage) -> BaseException | None:
+        try:
+            self.settle(storage)
+        except BaseException as error:
+            try:
+                self.settle(storage)
+            except Exception:
+                # As when memory has run out. Any use of the tensor will raise.
+                self._private.pop(storage, None)
+                _set_locked(storage, True)
+            return error
+        return None
+
+
+ledger = Ledger()

@@ -1,0 +1,21 @@
+// The quick check against the loaded PyTorch, made when an operation and dtype are first needed.
+#pragma once
+
+#include <optional>
+
+#include "fill/random/interface.hpp"
+#include "os/text.hpp"
+
+namespace trimtab::hooks::pytorch {
+
+/// From a c10::ScalarType.
+std::optional<fill::random::Dtype> dtype_of(std::int32_t scalar_type);
+
+/// The variant that gives PyTorch's bits, if one does. It draws from no generator of the program's.
+std::optional<std::int32_t> matching_variant(fill::random::Distribution distribution,
+                                             fill::random::Dtype dtype);
+
+/// Appends the checks that have failed, as in "normal_ in float64, normal_ in float16".
+void list_differences(os::Text& text);
+
+}  // namespace trimtab::hooks::pytorch

@@ -1,0 +1,56 @@
+// What `trimtab.torch` calls in the core. It is exported but not public, and `kRevision` changes
+// with it.
+#pragma once
+
+#include <cstdint>
+
+#include "fill/random/interface.hpp"
+
+namespace trimtab::hooks::pytorch {
+
+inline constexpr std::uint32_t kRevision = 1;
+
+/// What becomes of a thread's large fills.
+enum class Treatment : std::uint8_t {
+  kUsual,     ///< They run in Trimtab if it is turned on for the process.
+  kRun,       ///< They run in Trimtab.
+  kSkip,      ///< They only advance the generator.
+  kOriginal,  ///< They run in PyTorch.
+};
+
+/// A request that the next large fill at `data` only advance the generator.
+struct Note {
+  const void* data = nullptr;
+  bool taken = false;
+  fill::random::GeneratorState state{};  ///< From before the fill, once it is taken.
+};
+
+/// Something is about to happen that PyTorch's modes do not see.
+enum class Alarm : std::uint8_t {
+  kAccess,    ///< Any tensor's memory may be used.
+  kCompiled,  ///< The same, by torch.compile, which does not work under a dispatch mode.
+};
+
+struct Interface {
+  /// Attaches to the loaded PyTorch. False if it is not recognised, or fills are switched off.
+  bool (*attach)();
+  /// These two set this thread's, and return what it had.
+  Treatment (*set_treatment)(Treatment treatment);
+  Note* (*set_note)(Note* note);
+
+  /// False if another thread's calls of PyTorch cannot be noticed.
+  bool (*lay_tripwires)(void (*handler)(Alarm alarm));
+  /// Whether `Alarm::kAccess` is raised.
+  void (*arm)(bool armed);
+  /// Says whether modes see this thread's calls, which then raise no alarm, and returns what was
+  /// said before.
+  bool (*set_watched)(bool watched);
+
+  void (*count_dropped)();
+};
+
+}  // namespace trimtab::hooks::pytorch
+
+/// Its name and argument never change. Null if the core has another `revision`.
+extern "C" [[gnu::visibility("default")]] const trimtab::hooks::pytorch::Interface*
+trimtab_attach_pytorch(std::uint32_t revision);

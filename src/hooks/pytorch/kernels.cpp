@@ -1,0 +1,105 @@
+#include "hooks/pytorch/kernels.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "hooks/pytorch/libtorch.hpp"
+#include "hooks/pytorch/route.hpp"
+#include "os/elf_slot.hpp"
+#include "os/text.hpp"
+
+namespace trimtab::hooks::pytorch {
+namespace {
+
+using fill::random::Distribution;
+
+/// As the variables' mangled names end. Every build has the first.
+constexpr auto kInstructionSets = std::to_array<std::string_view>(
+    {"7DEFAULTE", "4AVX2E", "6AVX512E", "3SVEE", "6SVE128E", "6SVE256E"});
+using Kernels = std::array<FillFunction, kInstructionSets.size()>;
+
+template <Distribution kDistribution>
+constinit Kernels originals{};
+
+template <Distribution kDistribution, std::size_t kSet>
+void kernel(void* target, double first, double second, OptionalGenerator* generator) {
+  Tensor* tensor = nullptr;
+  if constexpr (kDistribution == Distribution::kUniform) {
+    auto* iterator = static_cast<TensorIterator*>(target);
+    if (libtorch.iterator_numel(iterator) >= kLargeFill) {
+      tensor = libtorch.iterator_output(iterator, 0);
+    }
+  } else {
+    std::int64_t count = 0;
+    libtorch.numel(static_cast<Tensor*>(target), &count);
+    if (count >= kLargeFill) tensor = static_cast<Tensor*>(target);
+  }
+  if (tensor != nullptr && take_fill(kDistribution, tensor, first, second, *generator)) return;
+  originals<kDistribution>[kSet](target, first, second, generator);
+}
+
+struct Stub {
+  std::string_view name;        ///< Its first word is the kernel that it has chosen, or null.
+  std::string_view class_name;  ///< Its class has the variable for each instruction set.
+  Kernels& originals;
+  Kernels replacements;
+  Address chosen = 0;
+};
+
+template <Distribution kDistribution>
+constexpr Stub make_stub(std::string_view name, std::string_view class_name) {
+  return [&]<std::size_t... kSets>(std::index_sequence<kSets...>) {
+    return Stub{name, class_name, originals<kDistribution>, {kernel<kDistribution, kSets>...}};
+  }(std::make_index_sequence<kInstructionSets.size()>());
+}
+
+constinit std::array stubs{
+    make_stub<Distribution::kUniform>(
+        "_ZN2at6native12uniform_stubE",
+        "_ZN2at6native12DispatchStubIPFvRNS_18TensorIteratorBaseEddSt8optionalINS_9GeneratorEEE"
+        "NS0_34uniform_stub_DECLARE_DISPATCH_typeEE"),
+    make_stub<Distribution::kNormal>(
+        "_ZN2at6native11normal_stubE",
+        "_ZN2at6native12DispatchStubIPFvRKNS_10TensorBaseEddSt8optionalINS_9GeneratorEEE"
+        "NS0_33normal_stub_DECLARE_DISPATCH_typeEE")};
+
+Address variable_for(const os::ElfObject& object, const Stub& stub, std::size_t set) {
+  std::array<char, 192> buffer{};
+  os::Text name(buffer.data(), buffer.size());
+  return object.variable_of((name << stub.class_name << kInstructionSets[set]).view());
+}
+
+void replace(const os::ElfObject& object, Stub& stub, std::size_t set) {
+  const Address variable = variable_for(object, stub, set);
+  const Address original = variable == 0 ? 0 : os::read_pointer(variable);
+  if (original == 0) return;
+  stub.originals[set] = reinterpret_cast<FillFunction>(original);
+  const auto replacement = reinterpret_cast<Address>(stub.replacements[set]);
+  os::exchange_slot(object, variable, original, replacement);
+  os::exchange_slot(object, stub.chosen, original, replacement);
+}
+
+}  // namespace
+
+bool replace_kernels(const os::ElfObject& libtorch_cpu) {
+  if (!libtorch.find_in(libtorch_cpu)) return false;
+  for (Stub& stub : stubs) {
+    stub.chosen = libtorch_cpu.variable_of(stub.name);
+    if (stub.chosen == 0 || variable_for(libtorch_cpu, stub, 0) == 0) return false;
+  }
+  for (Stub& stub : stubs) {
+    for (std::size_t set = 0; set < kInstructionSets.size(); ++set) {
+      replace(libtorch_cpu, stub, set);
+    }
+  }
+  return true;
+}
+
+bool kernels_are_ours() {
+  return std::ranges::all_of(stubs, [](const Stub& stub) {
+    const auto chosen = reinterpret_cast<FillFunction>(os::read_pointer(stub.chosen));
+    return chosen == nullptr || std::ranges::count(stub.replacements, chosen) != 0;
+  });
+}
+
+}  // namespace trimtab::hooks::pytorch

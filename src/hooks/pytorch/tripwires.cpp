@@ -1,0 +1,102 @@
+#include "hooks/pytorch/tripwires.hpp"
+
+#include <atomic>
+#include <utility>
+
+#include "hooks/load_watch.hpp"
+#include "hooks/pytorch/libtorch.hpp"
+#include "os/elf_slot.hpp"
+
+namespace trimtab::hooks::pytorch {
+namespace {
+
+enum class Route : std::uint8_t { kAnyCall, kExport, kExtension, kCompiler };
+
+struct Tripwire {
+  Route route;
+  std::string_view symbol;
+};
+
+/// Each takes at most three integers or pointers, and returns at most one.
+constexpr auto kTripwires = std::to_array<Tripwire>({
+    // Every function, method and property that Python calls asks this first.
+    {Route::kAnyCall, "_ZN2at4impl27torch_function_mode_enabledEv"},
+    {Route::kExport, "_ZN2at8toDLPackERKNS_6TensorE"},
+    {Route::kExport, "_ZN2at17toDLPackVersionedERKNS_6TensorE"},
+    {Route::kExport, "_ZN2at25toDLPackVersionedReadOnlyERKNS_6TensorE"},
+    {Route::kExport, "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensorb"},
+    // It turns an argument of a pybind11 function into an at::Tensor.
+    {Route::kExtension, "_ZN8pybind116detail11type_casterIN2at6TensorEvE4loadENS_6handleEb"},
+    {Route::kCompiler, "_PyInterpreterState_SetEvalFrameFunc"},
+});
+
+using Function = Address (*)(Address, Address, Address);
+
+constinit std::array<Address, kTripwires.size()> originals{};
+constinit std::atomic<void (*)(Alarm)> alarm_handler = nullptr;
+constinit std::atomic<bool> is_armed = false;
+constinit std::atomic<bool> sees_every_call = false;
+constinit thread_local bool is_watched = false;
+constinit thread_local bool in_handler = false;
+
+void raise_alarm(Alarm alarm) {
+  if (std::exchange(in_handler, true)) return;
+  alarm_handler.load()(alarm);
+  in_handler = false;
+}
+
+template <std::size_t kIndex>
+Address trip(Address first, Address second, Address third) {
+  constexpr Route kRoute = kTripwires[kIndex].route;
+  if (kRoute == Route::kCompiler && is_watched) {
+    raise_alarm(Alarm::kCompiled);
+  } else if (is_armed && (kRoute != Route::kAnyCall || !is_watched)) {
+    raise_alarm(Alarm::kAccess);
+  }
+  return reinterpret_cast<Function>(originals[kIndex])(first, second, third);
+}
+
+constexpr auto kReplacements = []<std::size_t... kIndices>(std::index_sequence<kIndices...>) {
+  return std::array<Function, kTripwires.size()>{trip<kIndices>...};
+}(std::make_index_sequence<kTripwires.size()>());
+
+void lay_in(const os::ElfObject& object) {
+  const bool in_binding = is_python_binding(object);
+  // PyTorch's other libraries have a great many slots, and none of these.
+  if (!in_binding && object.file_name().starts_with("libtorch_c")) return;
+  object.for_each_slot([&](const os::ImportSlot& slot) {
+    const std::string_view symbol = slot.symbol;
+    for (std::size_t i = 0; i < kTripwires.size(); ++i) {
+      const Route route = kTripwires[i].route;
+      // PyTorch's own pybind11 functions look at a tensor's description.
+      if (in_binding == (route == Route::kExtension)) continue;
+      if (symbol != kTripwires[i].symbol || originals[i] == 0) continue;
+      const bool laid = os::exchange_slot(object, slot.place, os::read_pointer(slot.place),
+                                          reinterpret_cast<Address>(kReplacements[i]));
+      if (laid && route == Route::kAnyCall) sees_every_call = true;
+    }
+  });
+}
+
+void lay_in_new_objects(const os::LoadedObjects& objects, std::uint64_t earlier) {
+  objects.for_each_since(earlier, [](const os::ElfObject& object) {
+    for (std::size_t i = 0; i < kTripwires.size(); ++i) {
+      if (originals[i] == 0) originals[i] = object.definition_of(kTripwires[i].symbol);
+    }
+  });
+  objects.for_each_since(earlier, lay_in);
+}
+
+}  // namespace
+
+bool lay_tripwires(void (*handler)(Alarm alarm)) {
+  alarm_handler = handler;
+  watch_loads(lay_in_new_objects, Vigilance::kAfterDlopen);
+  return sees_every_call;
+}
+
+void arm(bool armed) { is_armed = armed; }
+
+bool set_watched(bool watched) { return std::exchange(is_watched, watched); }
+
+}  // namespace trimtab::hooks::pytorch
