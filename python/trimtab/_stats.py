@@ -38,7 +38,7 @@ class PoolStats(TypedDict):
 
 
 class WriteStats(TypedDict):
-    """What `zero`, `fill`, `copy` and `eye` did. The first two count calls over 32 KiB only."""
+    """What `zero`, `fill`, `copy` and `eye` did. The first two count calls of 256 KiB and more."""
 
     calls: int
     bytes: int

@@ -4,6 +4,7 @@ add_library(trimtab_core SHARED heap.cpp parallel.cpp process.cpp random.cpp)
 target_include_directories(trimtab_core PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(trimtab_core PRIVATE trimtab_hooks trimtab_glibc_only)
 target_sources(trimtab_core PRIVATE fill.cpp)
+set_source_files_properties(fill.cpp PROPERTIES COMPILE_OPTIONS -fno-plt)
 target_link_libraries(trimtab_core PRIVATE trimtab_fill)
 # Its own calls go to its own functions without a detour through the PLT.
 target_link_options(trimtab_core PRIVATE LINKER:-Bsymbolic-functions)

@@ -12,5 +12,9 @@ trimtab_add_layer(fill
     strided_copy.cpp
     strided_set.cpp
   USES trimtab_tensor trimtab_parallel)
+# A jump through the PLT to memset is a tenth of the cost of a small fill.
+target_compile_options(trimtab_fill PRIVATE -fno-plt)
+# So is a short loop that straddles two lines of code.
+set_source_files_properties(stores.cpp PROPERTIES COMPILE_OPTIONS -falign-loops=64)
 
 add_subdirectory(random)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fill/counters.hpp"
+#include "fill/stores.hpp"
 #include "tensor/refusal.hpp"
 #include "trimtab/tensor/view.hpp"
 

@@ -9,9 +9,9 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr unsigned kTries = 2;
 
 // The first trial often times page faults, so a second follows soon. From then on the losers get
-// 4 calls in 256, which costs under 2% even if they are half as fast.
+// 6 calls in 512, which costs about 1% even if they are half as fast.
 constexpr unsigned kSecondTrial = 32;
-constexpr unsigned kPeriod = 256;
+constexpr unsigned kPeriod = 512;
 
 // A speed is the best one seen, since noise only slows. It fades so that a change can show.
 constexpr float kFade = 0.95F;

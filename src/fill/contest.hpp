@@ -26,8 +26,8 @@ class Contest {
 
  private:
   std::atomic<std::uint32_t> calls_ = 0;
-  std::atomic<Method> winner_ = Method::kPlain;
-  std::array<std::atomic<float>, 3> speeds_{};
+  std::atomic<Method> winner_ = Method::kLibrary;
+  std::array<std::atomic<float>, kMethodCount> speeds_{};
 };
 
 }  // namespace trimtab::fills

@@ -3,20 +3,13 @@
 #include "fill/checks.hpp"
 #include "fill/counters.hpp"
 #include "fill/overlap.hpp"
+#include "fill/small.hpp"
 #include "fill/strided.hpp"
 #include "tensor/dtype.hpp"
 #include "trimtab/fill/fill.hpp"
 
 namespace trimtab::fills {
 namespace {
-
-bool same_shape(const TensorView& left, const TensorView& right) {
-  if (left.rank() != right.rank()) return false;
-  for (int axis = 0; axis < left.rank(); ++axis) {
-    if (left.shape(axis) != right.shape(axis)) return false;
-  }
-  return true;
-}
 
 // As in numpy.copyto, the source may have extra axes of length 1 in front.
 bool broadcasts(const TensorView& source, const TensorView& destination) {
@@ -93,10 +86,8 @@ bool copy_through_buffer(Layout layout) {
 
 bool trimtab::detail::try_copy(const TensorView& destination, const TensorView& source) noexcept {
   if (fills::is_small_destination(destination) && source.contiguous() && source.on_host() &&
-      tensor::same_dtype(destination.dtype(), source.dtype()) &&
-      fills::same_shape(destination, source)) {
-    std::memmove(destination.data(), source.data(), destination.bytes());
-    return true;
+      fills::are_alike(destination, source)) [[likely]] {
+    return fills::copy_small(destination.data(), source.data(), destination.bytes());
   }
   return fills::copy_any(destination, source);
 }

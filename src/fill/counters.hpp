@@ -7,13 +7,12 @@
 
 namespace trimtab::fills {
 
-/// Smaller work fits in the first-level cache. It takes so little time that counting it or asking
-/// the pool would show, so it goes straight to the stores.
-inline constexpr std::size_t kLarge = 32 * kKiB;
+/// An atomic addition waits for the stores before it, which would show in a shorter call.
+inline constexpr std::size_t kLeastCounted = 256 * kKiB;
 
 void count_large_call(std::size_t bytes);
 inline void count_call(std::size_t bytes) {
-  if (bytes > kLarge) count_large_call(bytes);
+  if (bytes >= kLeastCounted) count_large_call(bytes);
 }
 
 /// For a copy that went through a buffer, because its source and destination overlap.

@@ -5,7 +5,6 @@
 #include <bit>
 
 #include "fill/contest.hpp"
-#include "fill/counters.hpp"
 #include "fill/units.hpp"
 #include "os/clock.hpp"
 #include "parallel/pool.hpp"
@@ -28,10 +27,10 @@ constinit Contests copy_contests;
 // Calls `part(method, offset, length)` on parts that cover [0, size).
 template <class Part>
 void in_parts(Contests& contests, std::size_t size, double traffic, Part part) {
-  if (size <= kLarge) return part(Method::kPlain, 0, size);
+  if (size <= kLarge) return part(Method::kLibrary, 0, size);
   const std::size_t doublings = std::bit_width(size / kLarge) - 1;
   Contest& contest = contests[std::min(doublings, contests.size() - 1)];
-  const Contest::Turn turn = contest.next(size >= kStreamingSize ? 3 : 2);
+  const Contest::Turn turn = contest.next(size >= kStreamingSize ? kMethodCount : kMethodCount - 1);
   const os::Duration started = turn.timed ? os::now() : os::Duration();
   parallel::for_ranges((size + kBlock - 1) / kBlock, {.bytes = traffic * kBlock},
                        [&](std::size_t begin, std::size_t end) {
@@ -47,7 +46,8 @@ void in_parts(Contests& contests, std::size_t size, double traffic, Part part) {
 
 void set_dense(std::byte* to, std::size_t size, const Pattern& pattern) {
   // Some processors write zeros faster than anything else, and some slower.
-  Contests& contests = (pattern.low | pattern.high) == 0 ? zero_contests : pattern_contests;
+  Contests& contests =
+      (pattern.words[0] | pattern.words[1]) == 0 ? zero_contests : pattern_contests;
   in_parts(contests, size, 1, [&](Method method, std::size_t offset, std::size_t length) {
     set_with(method, to + offset, length, pattern);
   });

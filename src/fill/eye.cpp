@@ -1,10 +1,11 @@
 #include <algorithm>
-#include <cstring>
+#include <cstddef>
 
 #include "fill/checks.hpp"
 #include "fill/counters.hpp"
 #include "fill/dense.hpp"
 #include "fill/overlap.hpp"
+#include "fill/small.hpp"
 #include "fill/strided.hpp"
 #include "fill/units.hpp"
 #include "trimtab/fill/fill.hpp"
@@ -12,21 +13,26 @@
 namespace trimtab::fills {
 namespace {
 
-struct Diagonal {
-  std::ptrdiff_t step;
-  std::size_t count;
-};
-
-Diagonal diagonal_of(const TensorView& matrix) {
-  return {
-      (matrix.stride(0) + matrix.stride(1)) * static_cast<std::ptrdiff_t>(matrix.element_size()),
-      static_cast<std::size_t>(std::min(matrix.shape(0), matrix.shape(1)))};
+bool encode_one(const TensorView& matrix, Pattern& one) {
+  if (matrix.rank() != 2) {
+    return tensor::refuse("eye needs a matrix, but the tensor's shape is ",
+                          tensor::ShapeOf{&matrix});
+  }
+  if (matrix.dtype().lanes != 1) {
+    return tensor::refuse("eye needs one number in each element, but the dtype is ",
+                          matrix.dtype());
+  }
+  return tensor::encode(1.0, matrix.dtype(), one);
 }
 
-[[gnu::noinline]] bool eye_any(const TensorView& matrix, const Pattern& one) {
+[[gnu::noinline]] bool eye_any(const TensorView& matrix) {
+  Pattern one;
+  if (!encode_one(matrix, one)) return false;
   if (!require_writable(matrix, "the tensor")) return false;
   if (matrix.bytes() == 0) return true;
-  const auto [step, count] = diagonal_of(matrix);
+  const std::ptrdiff_t step =
+      (matrix.stride(0) + matrix.stride(1)) * static_cast<std::ptrdiff_t>(matrix.element_size());
+  const auto count = static_cast<std::size_t>(std::min(matrix.shape(0), matrix.shape(1)));
   const Layout layout = layout_of(matrix, matrix);
   // A layout with no source has dropped the axes that repeat.
   if (layout.count() * layout.run != matrix.bytes()) return refuse_shared();
@@ -45,19 +51,6 @@ Diagonal diagonal_of(const TensorView& matrix) {
 }  // namespace trimtab::fills
 
 bool trimtab::detail::try_eye(const TensorView& tensor) noexcept {
-  if (tensor.rank() != 2) {
-    return tensor::refuse("eye needs a matrix, but the tensor's shape is ",
-                          tensor::ShapeOf{&tensor});
-  }
-  if (tensor.dtype().lanes != 1) {
-    return tensor::refuse("eye needs one number in each element, but the dtype is ",
-                          tensor.dtype());
-  }
-  fills::Pattern one;
-  if (!tensor::encode(1.0, tensor.dtype(), one)) return false;
-  if (!fills::is_small_destination(tensor)) return fills::eye_any(tensor, one);
-  std::memset(tensor.data(), 0, tensor.bytes());
-  const auto [step, count] = fills::diagonal_of(tensor);
-  fills::set_spaced(tensor.data(), one.period, step, count, one);
-  return true;
+  if (fills::is_small_destination(tensor) && fills::eye_small(tensor)) return true;
+  return fills::eye_any(tensor);
 }

@@ -3,6 +3,7 @@
 #include "fill/checks.hpp"
 #include "fill/counters.hpp"
 #include "fill/dense.hpp"
+#include "fill/small.hpp"
 #include "fill/strided.hpp"
 
 namespace trimtab::fills {
@@ -20,6 +21,17 @@ namespace {
   return true;
 }
 
+template <class T>
+[[gnu::noinline]] bool fill_slowly(const TensorView& tensor, T value) {
+  return detail::try_fill_any(tensor, value);
+}
+
+template <class T>
+bool fill_with(const TensorView& tensor, T value) {
+  const auto otherwise = [&] { return fill_slowly(tensor, value); };
+  return is_small_destination(tensor) ? fill_small(tensor, value, otherwise) : otherwise();
+}
+
 }  // namespace
 }  // namespace trimtab::fills
 
@@ -32,12 +44,20 @@ bool detail::try_zero(const TensorView& tensor) noexcept {
   return true;
 }
 
-bool detail::try_fill(const TensorView& tensor, const Scalar& value) noexcept {
+bool detail::try_fill_any(const TensorView& tensor, const Scalar& value) noexcept {
   fills::Pattern pattern;
   if (!tensor::encode(value, tensor.dtype(), pattern)) return false;
   if (!fills::is_small_destination(tensor)) return fills::set_any(tensor, pattern);
   fills::set_plain(tensor.data(), tensor.bytes(), pattern);
   return true;
+}
+
+bool detail::try_fill_real(const TensorView& tensor, double value) noexcept {
+  return fills::fill_with(tensor, value);
+}
+
+bool detail::try_fill_signed(const TensorView& tensor, std::int64_t value) noexcept {
+  return fills::fill_with(tensor, value);
 }
 
 }  // namespace trimtab

@@ -16,17 +16,15 @@
 namespace trimtab::fills {
 namespace {
 
-using Narrow [[gnu::vector_size(16)]] = std::uint64_t;
+using Narrow = Words;
 // No wider, since 64-byte stores lower the clock of some processors, for the whole program.
 using Wide [[gnu::vector_size(32)]] = std::uint64_t;
-
-constexpr std::size_t kLine = 64;
 
 // Memory's latency times one core's bandwidth is about 1 KiB. This leaves room for slower memory.
 constexpr std::size_t kAhead = 2 * kKiB;
 
-// From here x86's string instruction beats a loop. On Skylake they are level at 4 KiB.
-[[maybe_unused]] constexpr std::size_t kStringSize = 8 * kKiB;
+// Below this, x86's string instruction takes too long to start to be worth a try.
+[[maybe_unused]] constexpr std::size_t kStringSize = 32 * kKiB;
 
 template <class Vector>
 [[gnu::always_inline]] inline void set_line(std::byte* to, const Vector& vector) {
@@ -61,47 +59,16 @@ template <bool Prefetch, class Vector>
   set_line(to + size - kLine, vector);
 }
 
-#ifdef TRIMTAB_AVX2
-// glibc has the answer at hand. The compiler's own test would run CPUID at load, in every process.
-constinit std::atomic<int> avx2_state = 0;
-
-[[gnu::cold, gnu::noinline]] bool find_avx2() {
-  const bool found = CPU_FEATURE_ACTIVE(AVX2);
-  avx2_state.store(found ? 1 : -1, std::memory_order_relaxed);
-  return found;
-}
-
-bool has_avx2() {
-  const int state = avx2_state.load(std::memory_order_relaxed);
-  return state > 0 || (state == 0 && find_avx2());
-}
-
-template <bool Prefetch>
-[[gnu::target("avx2")]] void set_wide(std::byte* to, std::size_t size, std::uint64_t low,
-                                      std::uint64_t high, std::size_t period) {
-  set_lines<Prefetch>(to, size, Wide{low, high, low, high}, period);
-}
-#endif
-
-template <bool Prefetch>
-void set_vectors(std::byte* to, std::size_t size, const Pattern& pattern) {
-#ifdef TRIMTAB_AVX2
-  if (has_avx2()) return set_wide<Prefetch>(to, size, pattern.low, pattern.high, pattern.period);
-#endif
-  set_lines<Prefetch>(to, size, Narrow{pattern.low, pattern.high}, pattern.period);
-}
-
-void set_short(std::byte* to, std::size_t size, const Pattern& pattern) {
-  const Narrow vector{pattern.low, pattern.high};
-  for (; size >= sizeof vector; size -= sizeof vector, to += sizeof vector) {
-    std::memcpy(to, &vector, sizeof vector);
+[[gnu::noinline]] bool set_short(std::byte* to, std::size_t size, Words words) {
+  for (; size >= sizeof words; size -= sizeof words, to += sizeof words) {
+    std::memcpy(to, &words, sizeof words);
   }
   // The period divides each of these pieces, so each starts the pattern afresh.
-  for (const std::size_t piece : {8, 4, 2, 1}) {
-    if ((size & piece) == 0) continue;
-    std::memcpy(to, &pattern.low, piece);
-    to += piece;
-  }
+  if ((size & 8) != 0) std::memcpy(to, &words, 8);
+  if ((size & 4) != 0) std::memcpy(to + (size & 8), &words, 4);
+  if ((size & 2) != 0) std::memcpy(to + (size & 12), &words, 2);
+  if ((size & 1) != 0) std::memcpy(to + (size & 14), &words, 1);
+  return true;
 }
 
 void stream(std::byte* to, Narrow vector) {
@@ -120,7 +87,7 @@ void end_streaming() {
 }
 
 void set_streaming(std::byte* to, std::size_t size, const Pattern& pattern) {
-  const Narrow vector{pattern.low, pattern.high};
+  const Narrow vector = pattern.words;
   set_line(to, vector);
   for (std::size_t at = to_next_line(to, 1); at + kLine < size; at += kLine) {
     for (std::size_t part = 0; part < kLine; part += sizeof vector) stream(to + at + part, vector);
@@ -129,59 +96,137 @@ void set_streaming(std::byte* to, std::size_t size, const Pattern& pattern) {
   set_line(to + size - kLine, vector);
 }
 
-template <bool Stream>
-void copy_lines(std::byte* to, const std::byte* from, std::size_t size) {
-  std::size_t at = std::min(size, to_next_line(to, 1));
-  std::memcpy(to, from, at);
-  for (; at + kAhead < size; at += kLine) {
-    __builtin_prefetch(from + at + kAhead);
-    if (!Stream) __builtin_prefetch(to + at + kAhead, 1);
-    for (std::size_t part = 0; part < kLine; part += sizeof(Narrow)) {
-      Narrow vector;
-      std::memcpy(&vector, from + at + part, sizeof vector);
-      if (Stream) {
-        stream(to + at + part, vector);
-      } else {
-        std::memcpy(to + at + part, &vector, sizeof vector);
-      }
+void set_string(std::byte* to, std::size_t size, const Pattern& pattern) {
+#ifdef __x86_64__
+  if (size >= kStringSize && !is_one_byte(pattern) && pattern.period <= 8 &&
+      address_of(to) % 8 == 0) {
+    set_line(to + size - kLine, pattern.words);
+    std::size_t count = size / 8;
+    asm volatile("rep stosq" : "+D"(to), "+c"(count) : "a"(pattern.words[0]) : "memory");
+    return;
+  }
+#endif
+  set_plain(to, size, pattern);
+}
+
+template <bool Stream, class Vector>
+[[gnu::always_inline]] inline void copy_line(std::byte* to, const std::byte* from) {
+  for (std::size_t part = 0; part < kLine; part += sizeof(Vector)) {
+    Vector vector;
+    std::memcpy(&vector, from + part, sizeof vector);
+    if constexpr (Stream) {
+      stream(to + part, vector);
+    } else {
+      std::memcpy(to + part, &vector, sizeof vector);
     }
   }
-  if (Stream) end_streaming();
-  std::memcpy(to + at, from + at, size - at);
+}
+
+// At least a line, which is laid out as in set_lines.
+template <Method How, class Vector>
+[[gnu::always_inline]] inline void copy_lines(std::byte* to, const std::byte* from,
+                                              std::size_t size) {
+  constexpr bool kStream = How == Method::kStreaming;
+  copy_line<false, Vector>(to, from);
+  std::size_t at = to_next_line(to, 1);
+  for (; How != Method::kVectors && at + kAhead < size; at += kLine) {
+    __builtin_prefetch(from + at + kAhead);
+    if (!kStream) __builtin_prefetch(to + at + kAhead, 1);
+    copy_line<kStream, Vector>(to + at, from + at);
+  }
+  for (; at + 2 * kLine < size; at += 2 * kLine) {
+    copy_line<kStream, Vector>(to + at, from + at);
+    copy_line<kStream, Vector>(to + at + kLine, from + at + kLine);
+  }
+  if (at + kLine < size) copy_line<kStream, Vector>(to + at, from + at);
+  if (kStream) end_streaming();
+  copy_line<false, Vector>(to + size - kLine, from + size - kLine);
+}
+
+template <bool Prefetch>
+bool set_narrow(std::byte* to, std::size_t size, Words words, std::size_t period) noexcept {
+  if (size < kLine) return set_short(to, size, words);
+  set_lines<Prefetch>(to, size, words, period);
+  return true;
+}
+
+template <Method How>
+bool copy_narrow(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+  copy_lines<How, Narrow>(to, from, size);
+  return true;
+}
+
+#ifdef TRIMTAB_AVX2
+template <bool Prefetch>
+[[gnu::target("avx2"), gnu::aligned(64)]] bool set_wide(std::byte* to, std::size_t size,
+                                                        Words words, std::size_t period) noexcept {
+  if (size < kLine) [[unlikely]]
+    return set_short(to, size, words);
+  set_lines<Prefetch>(to, size, __builtin_shufflevector(words, words, 0, 1, 0, 1), period);
+  return true;
+}
+
+template <Method How>
+[[gnu::target("avx2"), gnu::aligned(64)]] bool copy_wide(std::byte* to, const std::byte* from,
+                                                         std::size_t size) noexcept {
+  copy_lines<How, Wide>(to, from, size);
+  return true;
+}
+#endif
+
+// glibc has the answer at hand. The compiler's own test would run CPUID at load, in every process.
+template <bool Prefetch>
+SetLoop* widest_set() {
+#ifdef TRIMTAB_AVX2
+  if (CPU_FEATURE_ACTIVE(AVX2)) return set_wide<Prefetch>;
+#endif
+  return set_narrow<Prefetch>;
+}
+
+template <Method How>
+CopyLoop* widest_copy() {
+#ifdef TRIMTAB_AVX2
+  if (CPU_FEATURE_ACTIVE(AVX2)) return copy_wide<How>;
+#endif
+  return copy_narrow<How>;
+}
+
+bool first_set(std::byte* to, std::size_t size, Words words, std::size_t period) noexcept {
+  set_loop.store(widest_set<false>(), std::memory_order_relaxed);
+  return set_pattern(to, size, words, period);
+}
+
+bool first_copy(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+  copy_loop.store(widest_copy<Method::kVectors>(), std::memory_order_relaxed);
+  return copy_by_vectors(to, from, size);
 }
 
 }  // namespace
 
-void set_pattern(std::byte* to, std::size_t size, const Pattern& pattern) {
-  if (size < kLine) return set_short(to, size, pattern);
-#ifdef __x86_64__
-  if (size >= kStringSize && pattern.period <= 8 && address_of(to) % 8 == 0) {
-    set_line(to + size - kLine, Narrow{pattern.low, pattern.high});
-    std::size_t words = size / 8;
-    asm volatile("rep stosq" : "+D"(to), "+c"(words) : "a"(pattern.low) : "memory");
-    return;
-  }
-#endif
-  set_vectors<false>(to, size, pattern);
-}
+constinit std::atomic<SetLoop*> set_loop = first_set;
+constinit std::atomic<CopyLoop*> copy_loop = first_copy;
 
 void set_with(Method method, std::byte* to, std::size_t size, const Pattern& pattern) {
-  if (method == Method::kPlain || size < kLine) {
-    set_plain(to, size, pattern);
+  if (method == Method::kVectors || size < kLine) {
+    set_pattern(to, size, pattern.words, pattern.period);
+  } else if (method == Method::kLibrary) {
+    set_string(to, size, pattern);
   } else if (method == Method::kStreaming && address_of(to) % pattern.period == 0) {
     set_streaming(to, size, pattern);
   } else {
-    set_vectors<true>(to, size, pattern);
+    widest_set<true>()(to, size, pattern.words, pattern.period);
   }
 }
 
 void copy_with(Method method, std::byte* to, const std::byte* from, std::size_t size) {
-  if (method == Method::kPlain) {
+  if (method == Method::kLibrary || size < kLine) {
     std::memcpy(to, from, size);
-  } else if (method == Method::kStreaming) {
-    copy_lines<true>(to, from, size);
+  } else if (method == Method::kVectors) {
+    copy_by_vectors(to, from, size);
+  } else if (method == Method::kPrefetching) {
+    widest_copy<Method::kPrefetching>()(to, from, size);
   } else {
-    copy_lines<false>(to, from, size);
+    copy_narrow<Method::kStreaming>(to, from, size);
   }
 }
 

@@ -16,9 +16,8 @@ inline constexpr std::size_t kLongRun = 8 * kMiB;
 
 /// What visiting one run moves to or from memory: the gaps too, up to a line.
 inline double traffic(std::size_t run, std::ptrdiff_t step) {
-  constexpr std::ptrdiff_t kLine = 64;
   return static_cast<double>(
-      std::max(run, static_cast<std::size_t>(std::min(std::abs(step), kLine))));
+      std::max(run, std::min(static_cast<std::size_t>(std::abs(step)), kLine)));
 }
 
 /// The destination's runs may overlap.

@@ -1,9 +1,7 @@
 // Loops over single elements, compiled once for each common size.
 #pragma once
 
-#include <array>
 #include <cstddef>
-#include <cstdint>
 #include <cstring>
 #include <type_traits>
 
@@ -26,13 +24,13 @@ template <class Body>
 [[gnu::always_inline]] inline void set_spaced(std::byte* to, std::size_t size, std::ptrdiff_t step,
                                               std::size_t count, const Pattern& pattern) {
   with_unit(size, [&](auto unit) {
-    const std::array<std::uint64_t, 2> bytes{pattern.low, pattern.high};
+    const Words words = pattern.words;
     for (std::size_t index = 0; index < count; ++index) {
       std::byte* const run = to + static_cast<std::ptrdiff_t>(index) * step;
       if constexpr (unit == 0) {
         set_plain(run, size, pattern);
       } else {
-        std::memcpy(run, bytes.data(), unit);
+        std::memcpy(run, &words, unit);
       }
     }
   });

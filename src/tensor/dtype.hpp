@@ -19,6 +19,9 @@ inline bool same_dtype(DLDataType left, DLDataType right) {
 /// The name that PyTorch or NumPy has for one lane, such as "bfloat16". Empty for an unknown type.
 std::string_view lane_name(DLDataType dtype);
 
+/// Whether it has such a name.
+bool is_known(DLDataType dtype);
+
 /// As a number, since a newer producer may send one that the enumeration lacks.
 inline std::int32_t device_type(DLDevice device) { return device.device_type; }
 

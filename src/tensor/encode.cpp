@@ -52,7 +52,7 @@ Bits encode_real(const Scalar& value, std::uint8_t code, int width) {
 Pattern repeat(std::uint64_t bits, int width) {
   const auto period = static_cast<std::size_t>(width + 7) / 8;
   for (; width < 64; width *= 2) bits |= bits << width;
-  return {bits, bits, period};
+  return {Words{bits, bits}, period};
 }
 
 bool refuse_range(const Scalar& value, DLDataType dtype) {
@@ -65,7 +65,8 @@ bool encode_complex(const Scalar& value, DLDataType dtype, Pattern& pattern) {
   const Bits real = encode_real(value, code, width);
   const Bits imag = encode_real(value.imag(), code, width);
   if (!real || !imag) return refuse_range(value, dtype);
-  pattern = width == 64 ? Pattern{*real, *imag, 16} : repeat(*real | *imag << width, dtype.bits);
+  pattern =
+      width == 64 ? Pattern{Words{*real, *imag}, 16} : repeat(*real | *imag << width, dtype.bits);
   return true;
 }
 
@@ -73,7 +74,7 @@ bool encode_complex(const Scalar& value, DLDataType dtype, Pattern& pattern) {
 
 bool encode(const Scalar& value, DLDataType dtype, Pattern& pattern) {
   // Lanes of 6 bits would straddle the bytes.
-  if (lane_name(dtype).empty() || (dtype.bits == 6 && dtype.lanes != 1)) {
+  if (!is_known(dtype) || (dtype.bits == 6 && dtype.lanes != 1)) {
     return refuse("Trimtab cannot convert a value to ", dtype);
   }
   if (dtype.code == kDLComplex || dtype.code == kBcomplexCode) {

@@ -97,9 +97,10 @@ bool detail::make_view(const DLManagedTensorVersioned& tensor, TensorView& view)
   view.device_ = source.device;
   view.dtype_ = source.dtype;
   view.rank_ = source.ndim;
-  view.read_only_ = (tensor.flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
-  view.on_host_ = tensor::is_host(source.device);
-  view.contiguous_ = contiguous || empty;
+  const bool writable = (tensor.flags & DLPACK_FLAG_BITMASK_READ_ONLY) == 0;
+  view.traits_ = (writable ? TensorView::kWritable : 0) |
+                 (tensor::is_host(source.device) ? TensorView::kOnHost : 0) |
+                 (contiguous || empty ? TensorView::kContiguous : 0);
   return true;
 }
 

@@ -188,8 +188,29 @@ TEST_F(Fills, CopyActsAsIfItReadTheWholeSourceFirst) {
     for (std::size_t index = 0; index < reads.size(); ++index) {
       std::memcpy(&expected[writes[index]], &source[reads[index]], to.size());
     }
-    copy(to.over(actual.data()), from.over(overlap ? actual.data() : source.data()));
+    const DLManagedTensorVersioned target = to.over(actual.data());
+    const DLManagedTensorVersioned origin = from.over(overlap ? actual.data() : source.data());
+    if (round % 2 == 0) {
+      copy(target, origin);
+    } else {
+      ASSERT_EQ(trimtab_copy(&target, &origin), TRIMTAB_OK);
+    }
     ASSERT_TRUE(actual == expected) << "round " << round;
+  }
+}
+
+TEST_F(Fills, ShortCopiesMayOverlapByAnyAmount) {
+  const Bytes before = noise(random, 5000);
+  constexpr std::int64_t kFrom = 2400;
+  for (const std::int64_t size : {1, 63, 64, 65, 300, 2048, 2049}) {
+    for (const std::int64_t shift : {-size, 1 - size, -1L, 0L, 1L, size / 4, size - 1, size}) {
+      Bytes actual = before;
+      Bytes expected = before;
+      const std::int64_t from = shift > 0 ? 7 : kFrom;
+      std::copy_n(&before[from], size, &expected[from + shift]);
+      copy({&actual[from + shift], {size}}, {&actual[from], {size}});
+      ASSERT_TRUE(actual == expected) << size << " bytes, by " << shift;
+    }
   }
 }
 
@@ -249,6 +270,8 @@ TEST(TensorViews, AreRefusedWithTheCause) {
             "the value 1e+39 is outside the range of float32");
   EXPECT_EQ(refusal([&] { copy({data.data(), {4}}, {constant, {3}}); }),
             "the source's shape (3) does not broadcast to the destination's (4)");
+  EXPECT_EQ(refusal([&] { copy({data.data(), {4, 1}}, {constant, {1, 4}}); }),
+            "the source's shape (1, 4) does not broadcast to the destination's (4, 1)");
   EXPECT_TRUE(refusal([&] { eye({data.data(), {2, 2}, {1, 1}}); }).starts_with("several elements"));
   EXPECT_EQ(data, (std::array<float, 4>{7, 7, 7, 7}));
 }
@@ -297,6 +320,30 @@ TEST(CFills, DoEachOperation) {
   EXPECT_EQ(data, (std::array<float, 6>{1, 0, 0, 0, 1, 0}));
   ASSERT_EQ(trimtab_zero(&to), TRIMTAB_OK);
   EXPECT_EQ(data, (std::array<float, 6>{}));
+}
+
+// Small contiguous tensors take a way of their own from C, and must fare just as they do from C++.
+TEST_F(Fills, CAgreesWithCpp) {
+  for (int round = 0; round < 1500; ++round) {
+    const DLDataType dtype{pick<std::uint8_t>(random, {kDLInt, kDLFloat}),
+                           pick<std::uint8_t>(random, {16, 32, 64}), 1};
+    Shape shape = random_shape(random, dtype, random_lengths(random, pick(random, {1, 2, 2, 3})));
+    const std::int64_t integer = pick(random, {-3L, 0L, 1L << 31, -(1L << 31)});
+    const double real = pick(random, {-0.0, 1.5, 1e39, std::numeric_limits<double>::infinity()});
+    Bytes actual = noise(random, shape.end);
+    Bytes expected = actual;
+    const DLManagedTensorVersioned tensor = shape.over(actual.data());
+    const TensorView view = shape.over(expected.data());
+    const auto agree = [&](trimtab_status status, auto in_cpp) {
+      const std::string message = status == TRIMTAB_OK ? "no refusal" : trimtab_last_error();
+      return refusal(in_cpp) == message && actual == expected;
+    };
+    ASSERT_TRUE(
+        agree(trimtab_fill(&tensor, TRIMTAB_INT64, &integer), [&] { fill(view, integer); }));
+    ASSERT_TRUE(agree(trimtab_eye(&tensor), [&] { eye(view); }));
+    ASSERT_TRUE(agree(trimtab_fill(&tensor, TRIMTAB_FLOAT64, &real), [&] { fill(view, real); }));
+    ASSERT_TRUE(agree(trimtab_zero(&tensor), [&] { zero(view); }));
+  }
 }
 
 TEST(CFills, ReadEachTypeOfValue) {

@@ -13,13 +13,14 @@
 namespace trimtab::fills {
 namespace {
 
-constexpr std::array kMethods{Method::kPlain, Method::kPrefetching, Method::kStreaming};
+constexpr std::array kMethods{Method::kLibrary, Method::kVectors, Method::kPrefetching,
+                              Method::kStreaming};
 constexpr std::size_t kGuard = 160;
 
 // Around each size at which a loop begins, or takes another turn.
 std::vector<std::size_t> sizes() {
   std::vector<std::size_t> sizes;
-  for (const std::size_t start : {0, 128, 256, 2048, 2176, 8192, 20000}) {
+  for (const std::size_t start : {0, 128, 256, 2048, 2176, 32768}) {
     for (const std::size_t more : {0, 1, 7, 16, 31, 63, 64, 65, 127}) sizes.push_back(start + more);
   }
   return sizes;
@@ -40,7 +41,7 @@ bool writes(const std::byte* wanted, std::size_t size, Write write) {
 }
 
 std::vector<std::byte> counting(std::size_t period) {
-  std::vector<std::byte> bytes(21000);
+  std::vector<std::byte> bytes(33000);
   for (std::size_t at = 0; at < bytes.size(); ++at) bytes[at] = static_cast<std::byte>(at % period);
   return bytes;
 }
@@ -49,8 +50,7 @@ TEST(FillMethods, EachSetsAnyPatternAtAnyAlignment) {
   for (const std::size_t period : {1, 2, 4, 8, 16}) {
     const std::vector<std::byte> wanted = counting(period);
     Pattern pattern{.period = period};
-    std::memcpy(&pattern.low, wanted.data(), 8);
-    std::memcpy(&pattern.high, &wanted[8], 8);
+    std::memcpy(&pattern.words, wanted.data(), sizeof pattern.words);
     for (const Method method : kMethods) {
       for (std::size_t size : sizes()) {
         size -= size % period;
@@ -88,14 +88,14 @@ Turns play(Contest& contest, unsigned methods, const Speeds& speeds, int calls) 
 
 TEST(FillContest, TheFastestGetsNearlyEveryCallAndCanBeOvertaken) {
   Contest contest;
-  EXPECT_GT(play(contest, 3, {10, 12, 20}, 10'000)[2], 9'700);
-  play(contest, 3, {10, 12, 5}, 5'000);
-  EXPECT_GT(play(contest, 3, {10, 12, 5}, 10'000)[1], 9'700);
+  EXPECT_GT(play(contest, 4, {9, 10, 12, 20}, 10'000)[3], 9'700);
+  play(contest, 4, {9, 10, 12, 5}, 10'000);
+  EXPECT_GT(play(contest, 4, {9, 10, 12, 5}, 10'000)[2], 9'700);
 }
 
 TEST(FillContest, AMethodThatIsLeftOutGetsNoCall) {
   Contest contest;
-  EXPECT_EQ(play(contest, 2, {10, 12, 20}, 1'000)[2], 0);
+  EXPECT_EQ(play(contest, 3, {9, 10, 12, 20}, 1'000)[3], 0);
 }
 
 }  // namespace

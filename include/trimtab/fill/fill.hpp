@@ -2,6 +2,8 @@
 // threads as pay. One that throws `std::invalid_argument` or `OutOfMemory` has written nothing.
 #pragma once
 
+#include <cstdint>
+
 #include "trimtab/tensor/scalar.hpp"
 #include "trimtab/tensor/view.hpp"
 
@@ -17,9 +19,21 @@ namespace trimtab::detail {
 
 /// Each of these returns false on failure, and `last_failure` then says why.
 TRIMTAB_HOT bool try_zero(const TensorView& tensor) noexcept;
-TRIMTAB_HOT bool try_fill(const TensorView& tensor, const Scalar& value) noexcept;
+TRIMTAB_HOT bool try_fill_real(const TensorView& tensor, double value) noexcept;
+TRIMTAB_HOT bool try_fill_signed(const TensorView& tensor, std::int64_t value) noexcept;
+bool try_fill_any(const TensorView& tensor, const Scalar& value) noexcept;
 TRIMTAB_HOT bool try_copy(const TensorView& destination, const TensorView& source) noexcept;
 TRIMTAB_HOT bool try_eye(const TensorView& tensor) noexcept;
+
+/// The usual values travel in a register.
+inline bool try_fill(const TensorView& tensor, const Scalar& value) noexcept {
+  if (value.kind() == Scalar::Kind::kSigned) {
+    return try_fill_signed(tensor, static_cast<std::int64_t>(value.integer()));
+  }
+  const bool real = value.kind() == Scalar::Kind::kFloating && value.imag() == 0 &&
+                    !__builtin_signbit(value.imag());
+  return real ? try_fill_real(tensor, value.real()) : try_fill_any(tensor, value);
+}
 
 }  // namespace trimtab::detail
 #pragma GCC visibility pop

@@ -71,11 +71,11 @@ class TensorView {
   [[nodiscard]] std::byte* data() const noexcept { return data_; }
   [[nodiscard]] DLDataType dtype() const noexcept { return dtype_; }
   [[nodiscard]] DLDevice device() const noexcept { return device_; }
-  [[nodiscard]] bool read_only() const noexcept { return read_only_; }
+  [[nodiscard]] bool read_only() const noexcept { return (traits_ & kWritable) == 0; }
   /// Whether the processor can address it: ordinary or pinned memory.
-  [[nodiscard]] bool on_host() const noexcept { return on_host_; }
+  [[nodiscard]] bool on_host() const noexcept { return (traits_ & kOnHost) != 0; }
   /// Whether the elements lie in row-major order with no gaps.
-  [[nodiscard]] bool contiguous() const noexcept { return contiguous_; }
+  [[nodiscard]] bool contiguous() const noexcept { return (traits_ & kContiguous) != 0; }
 
   [[nodiscard]] int rank() const noexcept { return rank_; }
   [[nodiscard]] std::int64_t shape(int axis) const noexcept { return shape_[axis]; }
@@ -94,6 +94,11 @@ class TensorView {
   TensorView(const void* data, DLDataType dtype, Extents shape, Extents strides, bool read_only);
   friend bool detail::make_view(const DLManagedTensorVersioned& tensor, TensorView& view) noexcept;
 
+  // Bits of one word, so that a small fill tests them at once.
+  static constexpr unsigned kWritable = 1;
+  static constexpr unsigned kOnHost = 2;
+  static constexpr unsigned kContiguous = 4;
+
   std::byte* data_ = nullptr;
   std::size_t bytes_ = 0;
   std::size_t element_size_ = 1;
@@ -102,9 +107,7 @@ class TensorView {
   DLDevice device_{kDLCPU, 0};
   DLDataType dtype_{kDLUInt, 8, 1};
   int rank_ = 1;
-  bool read_only_ = false;
-  bool on_host_ = true;
-  bool contiguous_ = true;
+  unsigned traits_ = kWritable | kOnHost | kContiguous;
   // Set up to the rank only: clearing the rest would cost more than a small fill.
   std::int64_t shape_[kMaxRank];
   std::int64_t strides_[kMaxRank];
