@@ -16,6 +16,17 @@ class HeapStats(TypedDict):
     released: int
 
 
+class OpenMpStats(TypedDict):
+    """Counts of the outermost regions of PyTorch's OpenMP runtime, and of where they ran."""
+
+    regions: int
+    on_caller: int
+    on_some_threads: int
+    handed_on: int
+    wakeups: int
+    crowded: int
+
+
 class FillStats(TypedDict):
     """Counts of PyTorch's large random fills, by what became of them."""
 
@@ -52,6 +63,7 @@ class Stats(TypedDict):
     pid: int
     mode: Literal["off", "run", "enable"]
     memory: HeapStats
+    openmp: OpenMpStats
     fills: FillStats
     pool: PoolStats
     writes: WriteStats

@@ -5,6 +5,22 @@ trimtab_add_layer(hooks
     imports.cpp
     listed_libraries.cpp
     load_watch.cpp
+    openmp/attach.cpp
+    openmp/caller.cpp
+    openmp/crowding.cpp
+    openmp/dispatch.cpp
+    openmp/entry_points.cpp
+    openmp/helpers.cpp
+    openmp/history.cpp
+    openmp/member.cpp
+    openmp/moved_region.cpp
+    openmp/pacing.cpp
+    openmp/patch.cpp
+    openmp/runtime.cpp
+    openmp/team_run.cpp
+    openmp/unusual_calls.cpp
+    openmp/waiting.cpp
+    openmp/watchdog.cpp
     patch_object.cpp
     process.cpp
     pytorch/check.cpp

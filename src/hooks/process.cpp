@@ -9,6 +9,7 @@
 #include "fill/counters.hpp"
 #include "fill/random/counters.hpp"
 #include "hooks/enable.hpp"
+#include "hooks/openmp/attach.hpp"
 #include "hooks/pytorch/fills.hpp"
 #include "hooks/settings.hpp"
 #include "hooks/stats_file.hpp"
@@ -64,6 +65,7 @@ void describe_memory(os::Text& json) {
 }  // namespace
 
 void enable() {
+  openmp::attach();
   if (preload_serves) return;
   patch_libraries();
   pytorch::route_fills();
@@ -74,6 +76,8 @@ void describe_process(os::Text& json) {
   json << R"({"version": ")" << TRIMTAB_VERSION << R"(", "pid": )"
        << static_cast<std::uint64_t>(getpid()) << R"(, "mode": ")" << mode() << R"(", "memory": )";
   describe_memory(json);
+  json << R"(, "openmp": )";
+  openmp::describe_counters(json);
   json << R"(, "fills": )";
   fill::random::describe_counters(json);
   json << R"(, "pool": )";
@@ -87,6 +91,7 @@ void describe_process(os::Text& json) {
   const std::string_view members(buffer.data() + 1, libraries.view().size() - 2);
   json << (members.empty() ? "" : ", ") << members;
   pytorch::describe_fills(json);
+  openmp::describe_coverage(json);
   json << "}}";
 }
 
@@ -107,6 +112,8 @@ const trimtab::hooks::HeapHooks* trimtab_attach_preload(const char* version,
   hooks::preloaded = true;
   hooks::preload_finding = finding;
   hooks::pytorch::route_fills();
+  // A sanitizer knows the runtime's synchronisation, and not ours.
+  if (finding != hooks::Finding::kSanitizer) hooks::openmp::attach();
   if (finding != hooks::Finding::kOrdinary || !hooks::settings().memory) return nullptr;
   hooks::preload_serves = true;
   return hooks::heap_hooks();

@@ -15,35 +15,38 @@ asm(R"(
 #if defined(__x86_64__)
   R"(
     endbr64
-    push %rdi
-    .cfi_adjust_cfa_offset 8
-    push %rsi
-    .cfi_adjust_cfa_offset 8
-    sub $8, %rsp
-    .cfi_adjust_cfa_offset 8
+    .irp register, rdi, rsi, rdx, rcx, r8, r9, rax
+      push %\register
+      .cfi_adjust_cfa_offset 8
+    .endr
     call \before
-    add $8, %rsp
-    .cfi_adjust_cfa_offset -8
-    pop %rsi
-    .cfi_adjust_cfa_offset -8
-    pop %rdi
-    .cfi_adjust_cfa_offset -8
-    jmp *%rax
+    mov %rax, %r11
+    .irp register, rax, r9, r8, rcx, rdx, rsi, rdi
+      pop %\register
+      .cfi_adjust_cfa_offset -8
+    .endr
+    jmp *%r11
   )"
 #elif defined(__aarch64__)
   // `hint 34` is `bti c`, and a jump through x16 may land on another.
   R"(
     hint 34
-    stp x29, x30, [sp, -32]!
-    .cfi_def_cfa_offset 32
-    .cfi_offset x29, -32
-    .cfi_offset x30, -24
+    stp x29, x30, [sp, -80]!
+    .cfi_def_cfa_offset 80
+    .cfi_offset x29, -80
+    .cfi_offset x30, -72
     mov x29, sp
     stp x0, x1, [sp, 16]
+    stp x2, x3, [sp, 32]
+    stp x4, x5, [sp, 48]
+    stp x6, x7, [sp, 64]
     bl \before
     mov x16, x0
     ldp x0, x1, [sp, 16]
-    ldp x29, x30, [sp], 32
+    ldp x2, x3, [sp, 32]
+    ldp x4, x5, [sp, 48]
+    ldp x6, x7, [sp, 64]
+    ldp x29, x30, [sp], 80
     .cfi_restore x29
     .cfi_restore x30
     .cfi_def_cfa_offset 0
@@ -60,5 +63,6 @@ asm(R"(
 
   trimtab_trampoline trimtab_dlopen_trampoline, trimtab_before_dlopen
   trimtab_trampoline trimtab_dlsym_trampoline, trimtab_before_dlsym
+  trimtab_trampoline trimtab_fork_call_trampoline, trimtab_before_fork_call
   )");
 // clang-format on

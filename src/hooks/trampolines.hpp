@@ -1,6 +1,8 @@
-// How libraries that are loaded later are found. Nothing can be done as dlopen returns, because it
-// searches the RUNPATH and $ORIGIN of whoever it returns to. But a program that opens a library
-// goes on to look a function up in it, so the work is done before that.
+// Hooks that run before a function and then get out of its way, with its integer arguments intact.
+//
+// This is how libraries that are loaded later are found. Nothing can be done as dlopen returns,
+// because it searches the RUNPATH and $ORIGIN of whoever it returns to. But a program that opens a
+// library goes on to look a function up in it, so the work is done before that.
 #pragma once
 
 #include "os/units.hpp"
@@ -12,9 +14,11 @@ extern "C" {
 /// leaves no frame, so the loader still sees the caller's return address.
 void* trimtab_dlopen_trampoline(const char* path, int flags);
 void* trimtab_dlsym_trampoline(void* handle, const char* name);
+void trimtab_fork_call_trampoline(void* location, ...);
 
 trimtab::Address trimtab_before_dlopen(const char* path);
 trimtab::Address trimtab_before_dlsym();
+trimtab::Address trimtab_before_fork_call(void* location);
 
 #pragma GCC visibility pop
 }

@@ -124,6 +124,19 @@ bool ElfObject::holds_pointer_at(Address place) const {
   return place % alignof(Address) == 0 && bytes_from(place, PF_R | PF_W) >= sizeof(Address);
 }
 
+Range ElfObject::variables() const {
+  Range found;
+  for (const Elf64_Phdr& header : headers_) {
+    if (header.p_type != PT_LOAD || (header.p_flags & (PF_R | PF_W)) != (PF_R | PF_W)) continue;
+    // The tools that repair wheels add writable segments which hold only tables.
+    if (header.p_memsz == header.p_filesz) continue;
+    const Range segment{bias_ + header.p_vaddr, header.p_memsz};
+    const Address start = std::max(segment.start, relro_.end());
+    if (start < segment.end()) found = {start, segment.end() - start};
+  }
+  return found;
+}
+
 const char* ElfObject::name_of(std::size_t symbol) const {
   if (symbol >= symbols_.size() || symbols_[symbol].st_name >= strings_.size()) return "";
   return &strings_[symbols_[symbol].st_name];

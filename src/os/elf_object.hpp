@@ -60,6 +60,8 @@ class ElfObject {
   [[nodiscard]] bool holds_pointer_at(Address place) const;
   /// What the loader makes read-only once it has relocated the object.
   [[nodiscard]] Range relro() const { return relro_; }
+  /// What stays writable of the segment that holds its zero-initialised variables.
+  [[nodiscard]] Range variables() const;
 
  private:
   void read_dynamic(std::span<const Elf64_Dyn> entries);

@@ -1,4 +1,4 @@
-"""The installer behind `make`, against stand-ins for the package manager and for sudo."""
+"""The installers behind `make`, against stand-ins for the package managers and for sudo."""
 
 import shutil
 import subprocess
@@ -65,3 +65,48 @@ def test_another_distribution_is_told_what_it_needs(install):
     result = install(apt_get=None)
     assert result.returncode == 0
     assert "present absent" in result.stderr
+
+
+@pytest.fixture
+def install_conda(source_dir, tmp_path):
+    """Installs the list `tools`, with a micromamba that runs `body`, or with none."""
+    (tmp_path / "conda").mkdir()
+    script = shutil.copy(source_dir / "scripts/install-conda-packages", tmp_path)
+    path = tmp_path / "bin"
+    path.mkdir()
+    for name in ("cat", "dirname", "echo", "mkdir", "rm", "sed", "xargs"):
+        (path / name).symlink_to(shutil.which(name))
+
+    def run(packages, body=f'echo "$*"; mkdir {tmp_path}/conda-tools', name="tools"):
+        (tmp_path / "conda/tools.txt").write_text(f"# A comment.\n{packages}\n")
+        if body:
+            (path / "micromamba").write_text(f"#!/bin/sh\n{body}\n")
+            (path / "micromamba").chmod(0o755)
+        environment = {"PATH": str(path), "TRIMTAB_CONDA_DIR": str(tmp_path)}
+        return subprocess.run([script, name], env=environment, capture_output=True, text=True)
+
+    return run
+
+
+def test_an_environment_is_made_again_only_when_its_list_changes(install_conda, tmp_path):
+    assert install_conda("a=*\nb").stdout.endswith(f"--prefix {tmp_path}/conda-tools a=* b\n")
+    assert install_conda("a=*\nb").stdout == ""
+    changed = install_conda("c")
+    assert (changed.returncode, changed.stdout[-3:]) == (0, " c\n")
+
+
+def test_a_failed_environment_does_not_count_as_installed(install_conda, tmp_path):
+    assert install_conda("a", f"mkdir {tmp_path}/conda-tools; exit 1").returncode == 1
+    assert install_conda("a").stdout.endswith(" a\n")
+
+
+def test_without_micromamba_it_says_so_and_goes_on(install_conda):
+    result = install_conda("a", body=None)
+    assert result.returncode == 0
+    assert "micromamba is not installed" in result.stderr
+
+
+def test_an_unknown_list_is_named(install_conda):
+    result = install_conda("a", name="tolls")
+    assert result.returncode == 2
+    assert "conda/tolls.txt is missing" in result.stderr

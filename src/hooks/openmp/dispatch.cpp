@@ -1,0 +1,119 @@
+#include "hooks/openmp/dispatch.hpp"
+
+#include "hooks/openmp/caller.hpp"
+#include "hooks/openmp/crowding.hpp"
+#include "hooks/openmp/watchdog.hpp"
+#include "os/cpus.hpp"
+
+namespace trimtab::hooks::openmp {
+namespace {
+
+/// A moved region is overdue after this many times its usual work and a wake-up.
+constexpr int kOverdueFactor = 4;
+
+/// oneDNN and MKL name a number of threads, and ATen never does.
+bool might_be_atens(const Region& region) {
+  return region.threads == 0 && region.flags == 0 && region.data != nullptr &&
+         libtorch_extent.contains(reinterpret_cast<Address>(region.body));
+}
+
+bool can_leave_team(const Caller& caller) {
+  return moving_is_safe.load(std::memory_order_relaxed) &&
+         caller.settled == Caller::SettledTeam{runtime.max_threads(), os::float_mode()} &&
+         runtime.dynamic() == 0 && !runtime.nests();
+}
+
+void run_moved(Caller& caller, const Region& region, Kind& kind, int threads, os::Duration start) {
+  Pacing& pacing = caller.pacing;
+  const MovedRegion::Outcome outcome = caller.moved.run({
+      .body = region.body,
+      .data = region.data,
+      .size = caller.settled.size,
+      .helpers = threads - 1,
+      .float_mode = caller.settled.float_mode,
+      .start = start,
+      .overdue = start + kOverdueFactor * (kind.typical().total + pacing.wake_cost()),
+      .patience = Waiting::is_users_choice() ? os::Duration() : pacing.patience(),
+  });
+  if (outcome.unusual) {
+    kind.pin();
+    caller.settled = {};
+  }
+  kind.record(outcome.work, outcome.end, pacing.wake_cost());
+  pacing.end_moved(outcome.end);
+
+  (threads == 1 ? caller.on_caller : caller.on_some_threads).add(1);
+  if (outcome.handed_on) caller.handed_on.add(1);
+  caller.wakeups.add(outcome.wakeups);
+}
+
+/// `kind` is null for a region that will never move.
+void run_on_team(Caller& caller, const Region& region, Kind* kind) {
+  Pacing& pacing = caller.pacing;
+  // libgomp's limit also governs the waits inside the region. libomp's is in milliseconds.
+  const os::Duration linger = pacing.linger();
+  if (runtime.is_llvm()) {
+    caller.waiting.limit_to(linger);
+  } else {
+    caller.waiting.limit_to(std::max(linger, pacing.patience()));
+  }
+
+  const TeamRun::Outcome outcome = caller.team.run(region, kind != nullptr);
+  const os::Duration end = os::now();
+  caller.settled = {outcome.modes_agree ? outcome.size : 0, os::float_mode()};
+  caller.wakeups.add(outcome.size - 1);
+  if (outcome.size < 2 || outcome.size > kMostMembers) {
+    caller.settled = {};
+    caller.waiting.restore();
+    return;
+  }
+
+  if (kind != nullptr) {
+    if (!outcome.is_atens) kind->pin();
+    kind->record(outcome.work, end, pacing.wake_cost());
+  }
+  const bool could_have_moved = outcome.is_atens && !pacing.pays(kind->typical());
+  pacing.end_on_team({end, outcome.work.longest, outcome.worker_member, !could_have_moved});
+}
+
+}  // namespace
+
+void run_region(const Region& region) {
+  Caller* const caller = Caller::get();
+  if (caller == nullptr) {
+    runtime.parallel(region.body, region.data, region.threads, region.flags);
+    return;
+  }
+  const os::Duration now = os::now();
+  caller->regions.add(1);
+  caller->pacing.begin(now, crowding.at(now));
+
+  Kind* const kind = might_be_atens(region)
+                         ? &caller->history.find(History::key_of(region.body, region.data))
+                         : nullptr;
+  if (kind != nullptr && kind->may_move(now) && can_leave_team(*caller)) {
+    // By now the runtime has bound this thread to a processor, if it was told to.
+    if (caller->cpus == 0) caller->cpus = static_cast<int>(os::usable_cpus());
+    const int team = caller->settled.size;
+    const int threads = caller->pacing.threads_for(kind->typical(), team, caller->cpus);
+    if (threads < team && has_watchdog()) {
+      run_moved(*caller, region, *kind, threads, now);
+      return;
+    }
+  }
+  run_on_team(*caller, region, kind != nullptr && !kind->is_pinned() ? kind : nullptr);
+}
+
+void before_unwatched_region() {
+  Caller* const caller = Caller::get();
+  if (caller == nullptr) return;
+  caller->regions.add(1);
+  caller->settled = {};
+  if (crowding.at(os::now())) {
+    caller->waiting.limit_to({});
+  } else {
+    caller->waiting.restore();
+  }
+}
+
+}  // namespace trimtab::hooks::openmp

@@ -1,0 +1,95 @@
+#include "hooks/openmp/pacing.hpp"
+
+#include <algorithm>
+
+namespace trimtab::hooks::openmp {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// The team may spin this many times as long as it saves the caller, or as it works.
+constexpr int kSpinRate = 8;
+/// A wake-up after this long costs under 1%.
+constexpr os::Duration kMostCredit = 10ms;
+/// In a steady stream, a region must save this many times the cost of a spinning team. Below that,
+/// moving the data between the cores' caches eats the saving, and the other cores' time is lost.
+constexpr int kStreamMargin = 4;
+/// With other jobs on the cores, a woken thread has to queue, and takes its time from them.
+constexpr int kCrowdedMargin = 8;
+
+// Costs beyond these come from a busy machine, and are no guide to the next region.
+constexpr os::Duration kLeastWakeCost = 10us;
+constexpr os::Duration kMostWakeCost = 80us;
+constexpr os::Duration kLeastSpinningCost = 1us;
+
+/// Converges on the median, so a few wild samples do not move it.
+os::Duration nudge(os::Duration estimate, os::Duration sample) {
+  return sample > estimate ? estimate + estimate / 16 : estimate - estimate / 16;
+}
+
+void average(os::Duration& mean, os::Duration sample) { mean += (sample - mean) / 16; }
+
+os::Duration limit_at(std::size_t index, os::Duration wake_cost) {
+  return wake_cost * ((1 << index) / 2);
+}
+
+}  // namespace
+
+void Pacing::begin(os::Duration now, bool crowded) {
+  start_ = now;
+  crowded_ = crowded;
+  average(usual_gap_, std::min(now - last_end_, 2 * kSpinRate * wake_cost_));
+}
+
+os::Duration Pacing::price() const {
+  if (crowded_) return kCrowdedMargin * wake_cost_;
+  // The worker has to be woken, and then the caller, who has stopped spinning for it.
+  return std::min(2 * wake_cost_, kStreamMargin * spinning_cost_ + usual_gap_ / kSpinRate);
+}
+
+int Pacing::threads_for(Work work, int team, int cpus) const {
+  // Threads that spin anyway are cheap, and others would have to compete with them.
+  if (!crowded_ && start_ < wanted_until_) return work.gain() > spinning_cost_ ? team : 1;
+  if (!pays(work)) return 1;
+  const auto paying = 1 + work.gain() / price();
+  const auto busy_members = (work.total + work.longest - 1ns) / std::max(work.longest, 1ns);
+  if (paying >= team || cpus < 2) return team;
+  return static_cast<int>(std::min<std::int64_t>({paying, busy_members, cpus}));
+}
+
+os::Duration Pacing::linger() const {
+  if (crowded_) return {};
+  const auto* best = std::min_element(regrets_.begin(), regrets_.end());
+  const os::Duration credit = credit_ - (start_ - team_end_);
+  return std::max(limit_at(static_cast<std::size_t>(best - regrets_.begin()), wake_cost_), credit);
+}
+
+void Pacing::score_limits(os::Duration gap) {
+  for (std::size_t i = 0; i < regrets_.size(); ++i) {
+    const os::Duration limit = limit_at(i, wake_cost_);
+    average(regrets_[i], gap <= limit ? gap / kSpinRate : limit / kSpinRate + wake_cost_);
+  }
+}
+
+void Pacing::end_on_team(const TeamRun& run) {
+  const os::Duration gap = start_ - team_end_;
+  const os::Duration overhead = run.end - start_ - run.longest_member;
+  if (!crowded_ && gap > 2 * (team_linger_ + wake_cost_)) {
+    // Members that wait for each other hide the wake-up in member 0's time.
+    wake_cost_ = std::clamp(nudge(wake_cost_, run.end - start_ - run.worker_member), kLeastWakeCost,
+                            kMostWakeCost);
+  } else if (!crowded_ && gap < team_linger_ / 2) {
+    spinning_cost_ = std::clamp(nudge(spinning_cost_, overhead), kLeastSpinningCost, wake_cost_);
+  }
+
+  team_linger_ = linger();
+  credit_ = std::max(credit_ - gap, os::Duration());
+  if (run.needed_team) {
+    credit_ = std::min(credit_ + kSpinRate * run.worker_member, kMostCredit);
+    wanted_until_ = run.end + team_linger_;
+  }
+  score_limits(gap);
+  team_end_ = last_end_ = run.end;
+}
+
+}  // namespace trimtab::hooks::openmp

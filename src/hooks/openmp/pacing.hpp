@@ -1,0 +1,58 @@
+// The policy for one calling thread: how many threads a region gets, and how long its team spins
+// afterwards. It only computes; times come from its caller.
+#pragma once
+
+#include <array>
+
+#include "hooks/openmp/history.hpp"
+#include "os/clock.hpp"
+
+namespace trimtab::hooks::openmp {
+
+class Pacing {
+ public:
+  /// Comes before every region.
+  void begin(os::Duration now, bool crowded);
+
+  /// From 1 to `team`, which means the runtime's own team. Any other number is at most `cpus`.
+  [[nodiscard]] int threads_for(Work work, int team, int cpus) const;
+  /// How long the team should spin after this region. It is 0 if it should not wait for another.
+  [[nodiscard]] os::Duration linger() const;
+  /// How long any thread should spin for something that is under way.
+  [[nodiscard]] os::Duration patience() const { return crowded_ ? os::Duration() : wake_cost_; }
+  [[nodiscard]] os::Duration wake_cost() const { return wake_cost_; }
+  /// Whether a region with this work would wake the team, if nothing else kept it awake.
+  [[nodiscard]] bool pays(Work work) const { return work.gain() >= price(); }
+
+  struct TeamRun {
+    os::Duration end;
+    os::Duration longest_member;
+    os::Duration worker_member;  ///< Unlike member 0, a worker does not wait for a wake-up.
+    bool needed_team;
+  };
+  void end_on_team(const TeamRun& run);
+  void end_moved(os::Duration now) { last_end_ = now; }
+
+ private:
+  [[nodiscard]] os::Duration price() const;
+  void score_limits(os::Duration gap);
+
+  // What a region costs beyond its work, on a team that sleeps and on one that spins. These are
+  // first guesses, which every run on the team corrects.
+  os::Duration wake_cost_ = std::chrono::microseconds(30);
+  os::Duration spinning_cost_ = std::chrono::microseconds(2);
+
+  bool crowded_ = false;
+  os::Duration start_{};
+  os::Duration last_end_{};
+  os::Duration usual_gap_{};  ///< Between any two regions.
+
+  os::Duration team_end_{};
+  os::Duration team_linger_{};
+  os::Duration wanted_until_{};  ///< The team spins until then for a region that needed it.
+  os::Duration credit_{};
+  /// What lingering for 0, 1, 2, 4 and 8 wake-ups' time would have cost of late.
+  std::array<os::Duration, 5> regrets_{};
+};
+
+}  // namespace trimtab::hooks::openmp

@@ -1,0 +1,19 @@
+trimtab_add_test(openmp_policy_test SOURCES policy_test.cpp USES trimtab_hooks)
+
+# ThreadSanitizer does not see libgomp's synchronisation, and the fuzzers' Clang has no runtime.
+if(TRIMTAB_SANITIZER STREQUAL "thread" OR TRIMTAB_FUZZ)
+  return()
+endif()
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+# Its file name makes the hooks take it for PyTorch.
+add_library(openmp_own_aten SHARED own_aten.cpp)
+set_target_properties(openmp_own_aten PROPERTIES
+  OUTPUT_NAME torch_cpu CXX_VISIBILITY_PRESET default INTERPROCEDURAL_OPTIMIZATION OFF
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/openmp)
+target_link_libraries(openmp_own_aten PRIVATE OpenMP::OpenMP_CXX)
+
+trimtab_add_test(openmp_regions_test
+  SOURCES regions_test.cpp surprises_test.cpp
+  USES openmp_own_aten trimtab_core OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+target_include_directories(openmp_regions_test PRIVATE ${PROJECT_SOURCE_DIR}/include)

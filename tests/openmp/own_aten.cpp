@@ -1,0 +1,45 @@
+#include "own_aten.hpp"
+
+#include <alloca.h>
+
+#include <cstddef>
+
+namespace at::internal {
+
+thread_local int thread_num = 0;
+void set_thread_num(int number) { thread_num = number; }
+
+}  // namespace at::internal
+
+namespace own_aten {
+namespace {
+
+void run_member(const Member& member, bool announce) {
+  const int size = omp_get_num_threads();
+  const int number = omp_get_thread_num();
+  if (announce) at::internal::set_thread_num(number);
+  member(number, size);
+}
+
+/// ATen passes its members a range, too.
+[[gnu::noinline]] void open(const Member& member, Manner manner, long begin, long end, long grain) {
+  if (manner == Manner::kCounted) {
+#pragma omp parallel num_threads(omp_get_max_threads())
+    run_member(member, true);
+  } else {
+#pragma omp parallel
+    run_member(member, manner == Manner::kAtens && end - begin > grain);
+  }
+}
+
+}  // namespace
+
+void open_region(int path, const Member& member, Manner manner) {
+  auto* const padding =
+      static_cast<volatile char*>(alloca(64 * static_cast<std::size_t>(path + 1)));
+  *padding = 0;
+  open(member, manner, *padding, 100 + *padding, 1 + *padding);
+  *padding = 1;
+}
+
+}  // namespace own_aten

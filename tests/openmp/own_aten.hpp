@@ -1,0 +1,38 @@
+// A library that opens regions as ATen does, with members that the tests supply.
+#pragma once
+
+#include <functional>
+
+// Clang cannot read GCC's omp.h.
+extern "C" {
+int omp_get_thread_num();
+int omp_get_num_threads();
+int omp_get_max_threads();
+void omp_set_num_threads(int threads);
+int omp_in_parallel();
+int omp_get_num_procs();
+int omp_get_level();
+int omp_get_active_level();
+int omp_get_ancestor_thread_num(int level);
+int omp_get_team_size(int level);
+void omp_set_dynamic(int dynamic);
+void omp_set_max_active_levels(int levels);
+void omp_init_lock(void* lock);
+void omp_set_lock(void* lock);
+void omp_unset_lock(void* lock);
+}
+
+namespace own_aten {
+
+using Member = std::function<void(int number, int size)>;
+
+enum class Manner {
+  kAtens,
+  kUnannounced,  ///< Its members do not tell ATen their numbers, as in fbgemm's regions.
+  kCounted,      ///< It names its number of threads, as oneDNN and MKL do.
+};
+
+/// Regions with different values of `path` look as if different calls had led to them.
+void open_region(int path, const Member& member, Manner manner = Manner::kAtens);
+
+}  // namespace own_aten
