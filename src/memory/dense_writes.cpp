@@ -1,7 +1,6 @@
 #include "memory/dense_writes.hpp"
 
 #include "memory/heap_registry.hpp"
-#include "memory/huge_page_policy.hpp"
 #include "os/residency.hpp"
 #include "os/system.hpp"
 
@@ -20,16 +19,16 @@ void expect_writes(Range range) {
   if (!range.inner(kHostPageSize).empty()) HeapRegistry::expect_writes(range);
 }
 
-PageFetcher::PageFetcher(Range range)
-    : rest_(range.size < kSmallestFetch ? Range{} : range.inner(os::base_page_size())) {}
+PageFetcher::PageFetcher(Range whole)
+    : whole_(whole.size < kSmallestFetch ? Range{} : whole.inner(os::base_page_size())) {}
 
-void PageFetcher::fetch() {
+void PageFetcher::fetch_page(Address page) {
   const os::KeptErrno kept;
-  const Range part = overlap(rest_, {round_down(rest_.start, kHostPageSize), kHostPageSize});
-  rest_ = {part.end(), rest_.size - part.size};
-  if (os::resident_bytes(part) >= part.size / 2) return;
+  last_page_ = page;
+  const Range part = overlap(whole_, {page, kHostPageSize});
+  if (part.empty() || os::resident_bytes(part) >= part.size / 2) return;
   // Where it fails, the writes fault as they always did.
-  if (os::calls().madvise(pointer_to(part.start), part.size, kAdvisePopulate) != 0) rest_ = {};
+  if (os::calls().madvise(pointer_to(part.start), part.size, kAdvisePopulate) != 0) whole_ = {};
 }
 
 }  // namespace trimtab::memory

@@ -2,6 +2,7 @@
 // calls take any writable memory, and change only how soon its pages arrive.
 #pragma once
 
+#include "memory/huge_page_policy.hpp"
 #include "os/units.hpp"
 
 namespace trimtab::memory {
@@ -13,17 +14,20 @@ void expect_writes(Range range);
 /// cache. Small pages come in one call, which takes about half as long as a fault for each.
 class PageFetcher {
  public:
-  explicit PageFetcher(Range range);
+  /// `whole` will be written in full, by this thread or with others.
+  explicit PageFetcher(Range whole);
 
-  /// The bytes up to `end` will be written next.
-  void reach(Address end) {
-    while (!rest_.empty() && rest_.start < end) fetch();
+  /// This part of it, much smaller than a huge page, will be written next.
+  void fetch(Range part) {
+    const Address page = round_down(part.end() - 1, kHostPageSize);
+    if (page != last_page_ && !whole_.empty()) fetch_page(page);
   }
 
  private:
-  void fetch();
+  void fetch_page(Address page);
 
-  Range rest_;
+  Range whole_;
+  Address last_page_ = 1;
 };
 
 }  // namespace trimtab::memory

@@ -10,6 +10,7 @@ trimtab_add_layer(random
     plan.cpp
     quick_check.cpp
     recipe.cpp
+    shares.cpp
     twister.cpp
   USES trimtab_memory trimtab_parallel)
 target_link_libraries(trimtab_random PRIVATE trimtab_highway)

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "fill/random/halves.hpp"
 #include "fill/random/libm_normal.hpp"
 #include "fill/random/plan.hpp"
+#include "fill/random/shares.hpp"
 #include "memory/dense_writes.hpp"
 #include "parallel/pool.hpp"
 
@@ -14,7 +16,8 @@ namespace {
 void draw(const Kernels& kernels, const Recipe& recipe, Batch& batch, std::size_t count,
           void* out) {
   std::uint32_t* const words = batch.words.data();
-  kernels.output(words, count * recipe.words_per_element);
+  const Range bytes{address_of(out), count * size_of(recipe.dtype)};
+  kernels.output(words, count * recipe.words_per_element, bytes);
   switch (recipe.method) {
     case Method::kUniform:
       return kernels.uniform(recipe, words, count, out);
@@ -29,13 +32,17 @@ void draw(const Kernels& kernels, const Recipe& recipe, Batch& batch, std::size_
   }
 }
 
+/// Empty if the tensor has gaps.
+Range dense_bytes(const Layout& layout) {
+  return layout.is_dense() ? layout.bytes_of(0, layout.count()) : Range{};
+}
+
 /// Writes `count` of the tensor's elements from `first` on. The window moves on by whole groups.
 void write(const Kernels& kernels, const Plan& plan, Window& window, std::size_t first,
-           std::size_t count) {
+           std::size_t count, memory::PageFetcher& pages) {
   Batch batch;
   alignas(64) std::array<std::byte, kBatchWords * sizeof(float)> packed;
   const std::size_t most = kBatchWords / plan.recipe.words_per_element;
-  memory::PageFetcher pages(plan.layout.is_dense() ? plan.layout.bytes_of(first, count) : Range{});
   const std::uint32_t* next = window.words.data();
   for (const std::size_t end = first + count; first < end; first += most) {
     std::memmove(batch.words.data(), next, sizeof window.words);
@@ -43,7 +50,7 @@ void write(const Kernels& kernels, const Plan& plan, Window& window, std::size_t
     const std::size_t drawn = round_up(part, kGroup);
     if (plan.layout.is_dense() && drawn == part) {
       const Range bytes = plan.layout.bytes_of(first, part);
-      pages.reach(bytes.end());
+      pages.fetch(bytes);
       draw(kernels, plan.recipe, batch, part, pointer_to(bytes.start));
     } else {
       draw(kernels, plan.recipe, batch, drawn, packed.data());
@@ -55,47 +62,78 @@ void write(const Kernels& kernels, const Plan& plan, Window& window, std::size_t
   std::memmove(window.words.data(), next, sizeof window.words);
 }
 
-/// The operations are rough counts of what a scalar loop would do.
+/// Rough counts of what a scalar loop would do, in proportion to the times with AVX2.
+constexpr double kOperationsToStep = 3;
+
+double operations_per_element(const Recipe& recipe) {
+  if (recipe.method == Method::kUniform) return 12 * static_cast<double>(recipe.words_per_element);
+  return recipe.method == Method::kLibmBlocks || recipe.method == Method::kPairs ? 400 : 28;
+}
+
 Cost cost_of(const Plan& plan, std::size_t elements) {
-  double operations = 300;
-  if (plan.recipe.method == Method::kUniform) {
-    operations = 12 * static_cast<double>(plan.recipe.words_per_element);
-  } else if (plan.recipe.method == Method::kPolynomialBlocks ||
-             plan.recipe.method == Method::kTableBlocks) {
-    operations = 40;
-  }
   return {.bytes = static_cast<double>(elements * plan.layout.element_size()),
-          .operations = static_cast<double>(elements) * operations};
+          .operations = static_cast<double>(elements) * operations_per_element(plan.recipe)};
+}
+
+/// How many elements could be written in the time of a typical seek.
+std::size_t cost_of_seek(const Plan& plan) {
+  const std::uint64_t words = std::min((plan.end - plan.start) / 2, kShortestJump);
+  return static_cast<std::size_t>(static_cast<double>(words) * kOperationsToStep /
+                                  operations_per_element(plan.recipe));
+}
+
+/// The units of `Shares` are `unit` main elements each.
+void write_shares(const Kernels& kernels, const Plan& plan, Shares::Taker taker, std::size_t unit,
+                  Window& at_ending) {
+  // Some tens of microseconds, beside which taking them costs nothing.
+  const auto most = static_cast<std::uint32_t>(round_up(16 * kBatchWords, unit) / unit);
+  const std::size_t ending = plan.ending();
+  Window window = plan.origin;
+  memory::PageFetcher pages(dense_bytes(plan.layout));
+  for (Shares::Span span = taker.take(most); span.size() > 0; span = taker.take(most)) {
+    const std::size_t begin = span.begin * unit;
+    if (plan.position_of(begin) < window.position) window = plan.origin;
+    seek(kernels, window, plan.position_of(begin));
+    const std::size_t end = std::min(span.end * unit, ending);
+    write(kernels, plan, window, plan.first_main() + begin, end - begin, pages);
+    if (end == ending) at_ending = window;
+  }
 }
 
 /// Writes the main elements before the ending, and returns the window that follows them.
-///
-/// Each piece must first seek its place, so there are no more pieces than threads.
-Window write_pieces(const Kernels& kernels, const Plan& plan, std::size_t pieces) {
-  const std::size_t groups = plan.ending() / kGroup;
-  if (pieces == 0) pieces = groups == 0 ? 1 : parallel::threads_for(groups, cost_of(plan, kGroup));
-  const auto boundary = [&](std::size_t piece) {
-    return (groups / pieces * piece + std::min(piece, groups % pieces)) * kGroup;
-  };
-  Window last{};
-  parallel::for_ranges(pieces, cost_of(plan, boundary(1)), [&](std::size_t begin, std::size_t end) {
-    Window window = plan.origin;
-    seek(kernels, window, plan.position_of(boundary(begin)));
-    write(kernels, plan, window, boundary(begin) + (plan.uses_cached_normal ? 1 : 0),
-          boundary(end) - boundary(begin));
-    if (end == pieces) last = window;
-  });
-  return last;
+Window write_most(const Kernels& kernels, const Plan& plan, std::size_t threads) {
+  Window at_ending = plan.origin;
+  const std::size_t count = plan.ending();
+  if (count == 0) {
+    seek(kernels, at_ending, plan.start);
+    return at_ending;
+  }
+  const std::size_t unit = round_up((count >> 31) + 1, kGroup);
+  const std::size_t units = round_up(count, unit) / unit;
+  const std::size_t seek_units = std::min(cost_of_seek(plan) / unit, units);
+  if (threads == 0) {
+    // No thread should seek for longer than it writes.
+    const std::size_t least = std::max<std::size_t>(seek_units, 1);
+    threads = parallel::threads_for(units / least, cost_of(plan, least * unit));
+  }
+  threads = std::min(threads, Shares::kMost);
+  Shares shares(static_cast<std::uint32_t>(units), threads, static_cast<std::uint32_t>(seek_units));
+  parallel::for_ranges(threads, cost_of(plan, count / threads),
+                       [&](std::size_t thread, std::size_t) {
+                         write_shares(kernels, plan, {shares, thread}, unit, at_ending);
+                       });
+  return at_ending;
 }
 
 void write_ending(const Kernels& kernels, const Plan& plan, const Window& at_ending) {
+  memory::PageFetcher none({});
   Window window = at_ending;
-  write(kernels, plan, window, plan.ending() + (plan.uses_cached_normal ? 1 : 0),
-        plan.main_count - plan.ending());
+  write(kernels, plan, window, plan.first_main() + plan.ending(), plan.main_count - plan.ending(),
+        none);
   if (!plan.has_last_block) return;
   window = at_ending;
   seek(kernels, window, plan.last_block);
-  write(kernels, plan, window, plan.layout.count() - kNormalBlock, kNormalBlock);
+  write(kernels, plan, window, plan.layout.count() - kNormalBlock, kNormalBlock, none);
 }
 
 }  // namespace
@@ -107,7 +145,7 @@ const char* run(const Fill& fill, GeneratorState& state, Means means) {
   if (fill.data == nullptr || address_of(fill.data) % plan.layout.element_size() != 0) {
     return "the tensor's data is null or misaligned";
   }
-  if (plan.layout.is_dense()) memory::expect_writes(plan.layout.bytes_of(0, plan.layout.count()));
+  memory::expect_writes(dense_bytes(plan.layout));
   HalfTables tables;
   if (plan.recipe.method == Method::kTableBlocks) {
     fill_tables(plan.recipe, tables);
@@ -116,7 +154,7 @@ const char* run(const Fill& fill, GeneratorState& state, Means means) {
   if (plan.uses_cached_normal) store_sample(plan.recipe, state.normal, fill.data, 0);
 
   const Kernels& kernels = kernels_for(means.instruction_set);
-  const Window at_ending = write_pieces(kernels, plan, means.pieces);
+  const Window at_ending = write_most(kernels, plan, means.pieces);
   write_ending(kernels, plan, at_ending);
   plan.finish(kernels, at_ending, state);
   return nullptr;

@@ -11,7 +11,7 @@ namespace trimtab::fill::random {
 /// No choice here changes a result, as the tests check.
 struct Means {
   InstructionSet instruction_set = best_instruction_set();
-  std::size_t pieces = 0;  ///< 0 is one for each thread that pays.
+  std::size_t pieces = 0;  ///< The number of `Shares`. 0 is one for each thread that pays.
 };
 
 /// These do what their namesakes in `Interface` do, but count nothing. They return the reason for

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 
 #include "fill/random/interface.hpp"
@@ -11,6 +12,11 @@ namespace trimtab::fill::random {
 
 constexpr bool is_half(Dtype dtype) {
   return dtype == Dtype::kBfloat16 || dtype == Dtype::kFloat16;
+}
+
+constexpr std::size_t size_of(Dtype dtype) {
+  if (is_half(dtype)) return 2;
+  return dtype == Dtype::kFloat32 ? 4 : 8;
 }
 
 /// The bits of a significand, the implied one included.

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "fill/random/recipe.hpp"
+#include "os/units.hpp"
 
 namespace trimtab::fill::random {
 
@@ -16,8 +17,9 @@ using Transform = void (*)(const Recipe& recipe, std::uint32_t* outputs, std::si
 struct Kernels {
   /// Grows the sequence behind the window at `words`, by a multiple of 16 words.
   void (*extend)(std::uint32_t* words, std::size_t count);
-  /// The same by whole groups, and replaces the first `count` words with the generator's outputs.
-  void (*output)(std::uint32_t* words, std::size_t count);
+  /// The same by one or more groups, and replaces the first `count` words with the generator's
+  /// outputs. Meanwhile it brings `next_written` into the cache.
+  void (*output)(std::uint32_t* words, std::size_t count, Range next_written);
   /// Moves a window's words `distance` places on, in a time that grows with its logarithm.
   void (*jump)(std::uint32_t* window, std::uint64_t distance);
 

@@ -26,7 +26,7 @@ void spread(const std::byte* from, std::size_t count, Address to, std::size_t st
 }  // namespace
 
 const char* Layout::read(const Fill& fill) {
-  element_size_ = is_half(fill.dtype) ? 2 : (fill.dtype == Dtype::kFloat32 ? 4 : 8);
+  element_size_ = size_of(fill.dtype);
   data_ = address_of(fill.data);
   if (fill.dimensions < 0) return "the number of dimensions is negative";
   if (fill.dimensions > 0 && (fill.sizes == nullptr || fill.strides == nullptr)) {

@@ -1,8 +1,11 @@
 #include "fill/random/libm_normal.hpp"
 
+#include <array>
 #include <numbers>
+#include <numeric>
 
 #include "fill/random/halves.hpp"
+#include "fill/random/twister.hpp"
 
 namespace trimtab::fill::random {
 namespace {
@@ -31,29 +34,83 @@ void store(const Recipe& recipe, Number sample, void* out, std::size_t index) {
   }
 }
 
+/// The numbers of a batch's pairs, in the order of their angles' first digits. libm's sine branches
+/// on the angle, and in this order the processor guesses those branches right.
+class ByAngle {
+ public:
+  static constexpr unsigned kDigits = 6;
+
+  template <class FirstDigits>
+  ByAngle(std::size_t count, FirstDigits first_digits) : count_(count) {
+    std::array<std::uint16_t, (1U << kDigits) + 1> starts{};
+    for (std::size_t pair = 0; pair < count; ++pair) ++starts[first_digits(pair) + 1];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    for (std::size_t pair = 0; pair < count; ++pair) {
+      pairs_[starts[first_digits(pair)]++] = static_cast<std::uint16_t>(pair);
+    }
+  }
+
+  [[nodiscard]] const std::uint16_t* begin() const { return pairs_.data(); }
+  [[nodiscard]] const std::uint16_t* end() const { return pairs_.data() + count_; }
+
+ private:
+  std::array<std::uint16_t, kBatchWords / 2> pairs_;
+  std::size_t count_;
+};
+
+std::size_t first_digits_of_float(std::uint32_t output) {
+  return (output & 0xffffff) >> (24 - ByAngle::kDigits);
+}
+
+std::size_t first_digits_of_double(const std::uint32_t* outputs) {
+  return (outputs[0] & 0x1fffff) >> (21 - ByAngle::kDigits);
+}
+
+constexpr std::size_t kApart = kNormalBlock / 2;
+
+/// In blocks, the element of a pair's radius and of its cosine.
+constexpr std::size_t first_of(std::size_t pair) { return pair + pair / kApart * kApart; }
+
+void double_blocks(const Recipe& recipe, const std::uint32_t* outputs, std::size_t count,
+                   void* out) {
+  const Libm& math = *recipe.math;
+  const auto angle_of = [&](std::size_t pair) { return outputs + 2 * (first_of(pair) + kApart); };
+  std::array<double, kBatchWords / 4> radii;
+  for (std::size_t pair = 0; pair < count / 2; ++pair) {
+    radii[pair] = __builtin_sqrt(-2 * math.log(1 - double_from(outputs + 2 * first_of(pair))));
+  }
+  for (const std::size_t pair : ByAngle(
+           count / 2, [&](std::size_t each) { return first_digits_of_double(angle_of(each)); })) {
+    double sine = 0;
+    double cosine = 0;
+    math.sincos(kTurn * double_from(angle_of(pair)), &sine, &cosine);
+    store(recipe, radii[pair] * cosine, out, first_of(pair));
+    store(recipe, radii[pair] * sine, out, first_of(pair) + kApart);
+  }
+}
+
+void float_blocks(const Recipe& recipe, const std::uint32_t* outputs, std::size_t count,
+                  void* out) {
+  const Libm& math = *recipe.math;
+  const auto angle_of = [&](std::size_t pair) { return outputs[first_of(pair) + kApart]; };
+  std::array<float, kBatchWords / 2> radii;
+  for (std::size_t pair = 0; pair < count / 2; ++pair) {
+    radii[pair] = __builtin_sqrtf(-2 * math.logf(1 - float_from(outputs[first_of(pair)])));
+  }
+  for (const std::size_t pair : ByAngle(
+           count / 2, [&](std::size_t each) { return first_digits_of_float(angle_of(each)); })) {
+    float sine = 0;
+    float cosine = 0;
+    math.sincosf(static_cast<float>(kTurn * float_from(angle_of(pair))), &sine, &cosine);
+    store(recipe, radii[pair] * cosine, out, first_of(pair));
+    store(recipe, radii[pair] * sine, out, first_of(pair) + kApart);
+  }
+}
+
 }  // namespace
 
 void libm_blocks(const Recipe& recipe, const std::uint32_t* outputs, std::size_t count, void* out) {
-  constexpr std::size_t kApart = kNormalBlock / 2;
-  const Libm& math = *recipe.math;
-  for (std::size_t pair = 0; pair < count / 2; ++pair) {
-    const std::size_t i = pair + pair / kApart * kApart;
-    if (recipe.dtype == Dtype::kFloat64) {
-      const double radius = __builtin_sqrt(-2 * math.log(1 - double_from(outputs + 2 * i)));
-      double sine = 0;
-      double cosine = 0;
-      math.sincos(kTurn * double_from(outputs + 2 * (i + kApart)), &sine, &cosine);
-      store(recipe, radius * cosine, out, i);
-      store(recipe, radius * sine, out, i + kApart);
-    } else {
-      const float radius = __builtin_sqrtf(-2 * math.logf(1 - float_from(outputs[i])));
-      float sine = 0;
-      float cosine = 0;
-      math.sincosf(static_cast<float>(kTurn * float_from(outputs[i + kApart])), &sine, &cosine);
-      store(recipe, radius * cosine, out, i);
-      store(recipe, radius * sine, out, i + kApart);
-    }
-  }
+  (recipe.dtype == Dtype::kFloat64 ? double_blocks : float_blocks)(recipe, outputs, count, out);
 }
 
 NormalPair normal_pair(const Libm& math, const std::uint32_t* outputs) {
@@ -69,10 +126,13 @@ void store_sample(const Recipe& recipe, double sample, void* out, std::size_t in
 }
 
 void libm_pairs(const Recipe& recipe, const std::uint32_t* outputs, std::size_t count, void* out) {
-  for (std::size_t i = 0; i < count; i += 2) {
-    const NormalPair pair = normal_pair(*recipe.math, outputs + 2 * i);
-    store(recipe, pair.first, out, i);
-    store(recipe, pair.second, out, i + 1);
+  const auto first_digits = [&](std::size_t pair) {
+    return first_digits_of_double(outputs + 4 * pair);
+  };
+  for (const std::size_t pair : ByAngle(count / 2, first_digits)) {
+    const NormalPair samples = normal_pair(*recipe.math, outputs + 4 * pair);
+    store(recipe, samples.first, out, 2 * pair);
+    store(recipe, samples.second, out, 2 * pair + 1);
   }
 }
 

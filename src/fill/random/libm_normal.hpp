@@ -8,7 +8,8 @@
 
 namespace trimtab::fill::random {
 
-/// These write `count` packed elements from the generator's outputs: whole blocks, or whole pairs.
+/// These write `count` packed elements from at most a batch of outputs: whole blocks, or whole
+/// pairs.
 void libm_blocks(const Recipe& recipe, const std::uint32_t* outputs, std::size_t count, void* out);
 void libm_pairs(const Recipe& recipe, const std::uint32_t* outputs, std::size_t count, void* out);
 

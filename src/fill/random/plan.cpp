@@ -14,7 +14,7 @@ constexpr std::size_t kPairWords = 4;
 double normal_to_cache(const Kernels& kernels, const Libm& math, const Window& window) {
   alignas(64) std::array<std::uint32_t, kStateWords + kGroup> words;
   std::memcpy(words.data(), window.words.data(), sizeof window.words);
-  kernels.output(words.data(), kGroup);
+  kernels.output(words.data(), kGroup, {});
   return normal_pair(math, words.data()).second;
 }
 

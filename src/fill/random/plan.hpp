@@ -23,6 +23,9 @@ struct Plan {
     return start + main_element * recipe.words_per_element;
   }
 
+  /// The tensor's element that is the first main one.
+  [[nodiscard]] std::size_t first_main() const { return uses_cached_normal ? 1 : 0; }
+
   /// A main element, at the start of a group, from whose window `finish` can reach what it needs.
   [[nodiscard]] std::size_t ending() const;
 

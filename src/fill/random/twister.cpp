@@ -6,12 +6,6 @@
 #include "os/units.hpp"
 
 namespace trimtab::fill::random {
-namespace {
-
-/// With AVX-512 or AVX2, a jump takes as long as stepping over about this many words.
-constexpr std::uint64_t kShortestJump = std::uint64_t{5} << 19;
-
-}  // namespace
 
 void seek(const Kernels& kernels, Window& window, std::uint64_t position) {
   std::uint64_t distance = position - window.position;

@@ -21,6 +21,9 @@ inline constexpr std::size_t kGroup = 128;
 /// within a 32 KiB first-level cache.
 inline constexpr std::size_t kBatchWords = 3072;
 
+/// With AVX2, a jump takes as long as stepping over about this many words.
+inline constexpr std::uint64_t kShortestJump = std::uint64_t{3} << 19;
+
 /// The words that the generator will output next, untempered.
 struct Window {
   std::array<std::uint32_t, kStateWords> words;

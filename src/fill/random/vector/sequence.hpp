@@ -28,8 +28,18 @@ void extend(std::uint32_t* words, std::size_t count) {
   for (std::size_t i = 0; i < count; i += kLanes) step(words + i);
 }
 
-void output(std::uint32_t* words, std::size_t count) {
-  for (std::uint32_t* at = words; at < words + count; at += kAbreast * kLanes) {
+/// The prefetches are spread over this loop, since the one that writes the tensor is too short to
+/// wait for memory in.
+void output(std::uint32_t* words, std::size_t count, Range next_written) {
+  constexpr std::size_t kAtOnce = kAbreast * kLanes;
+  // A word makes at most four bytes.
+  constexpr std::size_t kPrefetches = std::max<std::size_t>(4 * kAtOnce / 64, 1);
+  const std::size_t advance = next_written.size / (count / kAtOnce * kPrefetches);
+  Address line = next_written.start;
+  for (std::uint32_t* at = words; at < words + count; at += kAtOnce) {
+    for (std::size_t i = 0; i < kPrefetches; ++i, line += advance) {
+      __builtin_prefetch(pointer_to(line), 1);
+    }
     Several<Words> drawn;
     for (std::size_t i = 0; i < kAbreast; ++i) drawn[i] = step(at + i * kLanes);
     for (std::size_t i = 0; i < kAbreast; ++i) {

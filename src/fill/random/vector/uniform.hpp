@@ -39,7 +39,6 @@ void uniform_doubles(const Recipe& recipe, std::uint32_t* outputs, std::size_t c
   const Doubles upper = hn::Set(kF64, recipe.wraps ? recipe.upper : __builtin_nan(""));
   for (std::size_t index = 0; index < count; index += kLongLanes) {
     double* const to = static_cast<double*>(out) + index;
-    prefetch_beyond<sizeof(Doubles)>(to);
     const Doubles value = multiply_add<Fused>(doubles_from(outputs + 2 * index), scale, offset);
     hn::StoreU(hn::IfThenElse(hn::Eq(value, upper), offset, value), kF64, to);
   }
