@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <trimtab/trimtab.h>
 
-#define COUNT 1000000
+enum { kCount = 1000000 };
 
 static void fill(void* context, size_t begin, size_t end) {
   double* terms = context;
@@ -22,12 +22,12 @@ static void add(void* context, void* result, const void* partial) {
 }
 
 int main(void) {
-  static double terms[COUNT];
+  static double terms[kCount];
   const trimtab_cost cost = {.bytes = sizeof(double), .operations = 3};
   const trimtab_cost unknown = {0, 0}; /* The pool times such a loop. */
   double sum = 0;
-  if (trimtab_parallel_for(COUNT, cost, fill, terms) ||
-      trimtab_parallel_reduce(COUNT, unknown, sum_block, add, terms, &sum, sizeof sum)) {
+  if (trimtab_parallel_for(kCount, cost, fill, terms) ||
+      trimtab_parallel_reduce(kCount, unknown, sum_block, add, terms, &sum, sizeof sum)) {
     fprintf(stderr, "%s\n", trimtab_last_error());
     return 1;
   }

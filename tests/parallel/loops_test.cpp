@@ -160,9 +160,9 @@ TEST_F(Loops, ThatAreNestedGetThePlaceOfACallerThatSleeps) {
 }
 
 TEST_F(Loops, ComeFromSeveralThreadsWhileTheSizeChanges) {
-  std::vector<std::jthread> callers;
-  for (unsigned seed = 0; seed < 4; ++seed) {
-    callers.emplace_back([seed] {
+  std::array<std::jthread, 4> callers;
+  for (unsigned seed = 0; seed < callers.size(); ++seed) {
+    callers[seed] = std::jthread([seed] {
       std::mt19937 random(seed);
       for (int round = 0; round < 500; ++round) {
         if (round % 50 == 0) set_pool_size(2 + random() % 11);

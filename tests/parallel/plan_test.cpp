@@ -123,7 +123,7 @@ TEST(History, CorrectsADeclaredCostButDistrustsOneSlowRun) {
 
 TEST(History, RemembersAWorkingSetOfLoopsEvenAfterManyOthers) {
   static std::array<char, 1 << 20> code;
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): it must be repeatable.
   const auto any_site = [&] { return &code[random() % code.size()]; };
   for (int loop = 0; loop < 5000; ++loop) History(any_site(), 10, 0).record(100);
 
