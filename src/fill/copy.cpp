@@ -2,6 +2,7 @@
 
 #include "fill/checks.hpp"
 #include "fill/counters.hpp"
+#include "fill/dense.hpp"
 #include "fill/overlap.hpp"
 #include "fill/small.hpp"
 #include "fill/strided.hpp"
@@ -66,11 +67,19 @@ bool copy_through_buffer(Layout layout) {
 [[gnu::noinline]] bool copy_any(const TensorView& destination, const TensorView& source) {
   if (!check_pair(destination, source)) return false;
   if (destination.bytes() == 0) return true;
+  const bool apart = address_of(destination.span_end()) <= address_of(source.span_begin()) ||
+                     address_of(source.span_end()) <= address_of(destination.span_begin());
+  // A source of the same size is not broadcast.
+  if (apart && destination.contiguous() && source.contiguous() &&
+      source.bytes() == destination.bytes()) {
+    count_call(destination.bytes());
+    copy_dense(destination.data(), source.data(), destination.bytes());
+    return true;
+  }
   const Layout layout = layout_of(destination, source);
   if (is_identity(layout)) return true;
   if (!require_distinct(layout)) return false;
-  if (address_of(destination.span_end()) <= address_of(source.span_begin()) ||
-      address_of(source.span_end()) <= address_of(destination.span_begin())) {
+  if (apart) {
     copy_strided(layout);
   } else if (layout.rank == 0) {
     std::memmove(layout.to, layout.from, layout.run);

@@ -18,8 +18,16 @@ constexpr std::size_t kBlock = 4 * kKiB;
 // Smaller results may stay in the cache, where their reader would want them.
 constexpr std::size_t kStreamingSize = 8 * kMiB;
 
-// A contest for each doubling of the size. The last takes all from 64 MiB, where caches end.
-using Contests = std::array<Contest, 12>;
+// Larger work takes one thread several times as long as the slowest hand-over.
+constexpr std::size_t kSureToShare = 512 * kKiB;
+
+struct Trials {
+  Contest method;
+  SharingTrial sharing;
+};
+
+// Trials for each doubling of the size. The last takes all from 64 MiB, where caches end.
+using Contests = std::array<Trials, 12>;
 constinit Contests zero_contests;
 constinit Contests pattern_contests;
 constinit Contests copy_contests;
@@ -29,17 +37,27 @@ template <class Part>
 void in_parts(Contests& contests, std::size_t size, double traffic, Part part) {
   if (size <= kLarge) return part(Method::kLibrary, 0, size);
   const std::size_t doublings = std::bit_width(size / kLarge) - 1;
-  Contest& contest = contests[std::min(doublings, contests.size() - 1)];
-  const Contest::Turn turn = contest.next(size >= kStreamingSize ? kMethodCount : kMethodCount - 1);
-  const os::Duration started = turn.timed ? os::now() : os::Duration();
-  parallel::for_ranges((size + kBlock - 1) / kBlock, {.bytes = traffic * kBlock},
-                       [&](std::size_t begin, std::size_t end) {
-                         const std::size_t offset = begin * kBlock;
-                         part(turn.method, offset, std::min(end * kBlock, size) - offset);
-                       });
-  if (!turn.timed) return;
+  Trials& trials = contests[std::min(doublings, contests.size() - 1)];
+  const auto [method, method_timed] =
+      trials.method.next(size >= kStreamingSize ? kMethodCount : kMethodCount - 1);
+  const auto [alone, sharing_timed] =
+      size < kSureToShare && !method_timed ? trials.sharing.next() : SharingTrial::Turn();
+  const bool timed = method_timed || sharing_timed;
+  const os::Duration started = timed ? os::now() : os::Duration();
+  const auto on_blocks = [&part, size, how = method](std::size_t begin, std::size_t end) {
+    const std::size_t offset = begin * kBlock;
+    part(how, offset, std::min(end * kBlock, size) - offset);
+  };
+  if (const std::size_t blocks = (size + kBlock - 1) / kBlock; alone) {
+    on_blocks(0, blocks);
+  } else {
+    parallel::for_ranges(blocks, {.bytes = traffic * kBlock}, on_blocks);
+  }
+  if (!timed) return;
   const os::Duration elapsed = std::max(os::now() - started, os::Duration(1));
-  contest.report(turn.method, static_cast<float>(size) / static_cast<float>(elapsed.count()));
+  const float speed = static_cast<float>(size) / static_cast<float>(elapsed.count());
+  if (method_timed) trials.method.report(method, speed);
+  if (sharing_timed) trials.sharing.report(alone, speed);
 }
 
 }  // namespace

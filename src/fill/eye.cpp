@@ -33,6 +33,11 @@ bool encode_one(const TensorView& matrix, Pattern& one) {
   const std::ptrdiff_t step =
       (matrix.stride(0) + matrix.stride(1)) * static_cast<std::ptrdiff_t>(matrix.element_size());
   const auto count = static_cast<std::size_t>(std::min(matrix.shape(0), matrix.shape(1)));
+  if (matrix.contiguous() && step > 0) {
+    count_call(matrix.bytes());
+    eye_dense(matrix.data(), matrix.bytes(), one, static_cast<std::size_t>(step), count);
+    return true;
+  }
   const Layout layout = layout_of(matrix, matrix);
   // A layout with no source has dropped the axes that repeat.
   if (layout.count() * layout.run != matrix.bytes()) return refuse_shared();

@@ -25,8 +25,10 @@ template <class Body>
                                               std::size_t count, const Pattern& pattern) {
   with_unit(size, [&](auto unit) {
     const Words words = pattern.words;
-    for (std::size_t index = 0; index < count; ++index) {
-      std::byte* const run = to + static_cast<std::ptrdiff_t>(index) * step;
+    const auto end = static_cast<std::ptrdiff_t>(count);
+#pragma GCC unroll 4
+    for (std::ptrdiff_t index = 0; index < end; ++index) {
+      std::byte* const run = to + index * step;
       if constexpr (unit == 0) {
         set_plain(run, size, pattern);
       } else {
