@@ -1,0 +1,1 @@
+"""Zero, fill, copy and eye against serial libc, OpenMP and oneTBB."""
