@@ -11,7 +11,7 @@ BIN := .venv/bin
 export CCACHE_BASEDIR := $(CURDIR)
 
 # The shell looks for ccache, since the same recipe may just have installed it.
-CMAKE := cmake -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)"
+CMAKE := cmake -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" -DTRIMTAB_LIBTORCH="$(LIBTORCH)"
 build = $(CMAKE) --preset $(1) && cmake --build build/$(1) -j $(JOBS) --target $(2)
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS)
 SOURCES = $(shell find include src python tests bench examples -regex '.*\.[ch]\(pp\)?' | sort)
@@ -38,7 +38,7 @@ demo:
 test:
 	@scripts/install-system-packages build python bench test
 	@scripts/install-python-packages test
-	@scripts/install-conda-packages torch
+	@scripts/install-conda-packages torch dotnet
 	$(call build,release,all)
 	$(CTEST) --test-dir build/release
 	TRIMTAB_BUILD_DIR=build/release $(BIN)/python -m pytest $(ARGS)

@@ -4,16 +4,20 @@ include(CMakePackageConfigHelpers)
 
 set_target_properties(trimtab PROPERTIES INSTALL_RPATH $ORIGIN)
 set_target_properties(trimtab_core PROPERTIES EXPORT_NAME core)
+set_target_properties(trimtab_torch PROPERTIES EXPORT_NAME torch)
+target_compile_features(trimtab_torch INTERFACE cxx_std_17)
 target_compile_features(trimtab INTERFACE cxx_std_17)
 
 cmake_path(GET CMAKE_INSTALL_FULL_BINDIR PARENT_PATH bindir_parent)
 file(RELATIVE_PATH libdir ${bindir_parent} ${CMAKE_INSTALL_FULL_LIBDIR})
 target_compile_definitions(trimtab_cli PRIVATE TRIMTAB_LIBDIR="${libdir}")
 
-install(TARGETS trimtab trimtab_core EXPORT trimtab INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS trimtab trimtab_core trimtab_torch
+  EXPORT trimtab INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS trimtab_preload trimtab_preload_new LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(TARGETS trimtab_cli)
 install(DIRECTORY include/trimtab ${TRIMTAB_DLPACK_INCLUDE_DIR}/trimtab TYPE INCLUDE)
+install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/trimtab-torch TYPE LIB)
 install(FILES LICENSE TYPE DOC)
 
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/trimtab)

@@ -34,6 +34,7 @@ add_subdirectory(fill)
 add_subdirectory(hooks)
 add_subdirectory(capi)
 add_subdirectory(preload)
+add_subdirectory(torch)
 
 # The C++ library: what needs exceptions and the standard library.
 add_library(trimtab SHARED memory/heap.cpp)

@@ -34,6 +34,13 @@ size_t trimtab_release(void);
  * it writes at most `capacity` bytes, ends them with a NUL and returns the full length. */
 size_t trimtab_stats(char* json, size_t capacity);
 
+/* Between these calls, libtorch's large `uniform_` and `normal_` fills on this thread write nothing
+ * and only advance the generator. The caller declares that it will overwrite every tensor so filled
+ * before reading it. Scopes nest, and end on the thread that began them. They need no
+ * trimtab_enable(). Where Trimtab cannot attach to libtorch, the fills run as usual. */
+trimtab_status trimtab_skip_init_begin(void);
+trimtab_status trimtab_skip_init_end(void);
+
 typedef struct trimtab_heap trimtab_heap;
 
 /* Later versions add fields at the end only. */

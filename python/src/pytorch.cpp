@@ -22,6 +22,15 @@ bool attach() {
   return trimtab_attach_pytorch(pytorch::kRevision) != nullptr && core().attach();
 }
 
+void begin_skip_init() {
+  trimtab_status status = TRIMTAB_OK;
+  {
+    const WithoutGil unlocked;
+    status = trimtab_skip_init_begin();
+  }
+  check(status);
+}
+
 /// It is never released, since any thread may be about to call it.
 PyObject* alarm_handler = nullptr;
 
@@ -60,12 +69,11 @@ void bind_pytorch(nb::module_& module) {
       .def_ro("taken", &pytorch::Note::taken)
       .def_prop_ro("state", state_of);
   module.def("attach_to_pytorch", attach);
+  module.def("begin_running_fills", [] { return core().begin_running(); });
   module.def(
-      "set_fill_treatment",
-      [](std::uint8_t treatment) {
-        return static_cast<int>(core().set_treatment(static_cast<pytorch::Treatment>(treatment)));
-      },
-      nb::arg("treatment"));
+      "end_running_fills", [](std::int32_t outer) { core().end_running(outer); }, nb::arg("outer"));
+  module.def("begin_skip_init", begin_skip_init);
+  module.def("end_skip_init", [] { check(trimtab_skip_init_end()); });
   module.def("lay_tripwires", lay_tripwires, nb::arg("handler"));
   module.def("arm_tripwires", [](bool armed) { core().arm(armed); }, nb::arg("armed"));
   module.def(

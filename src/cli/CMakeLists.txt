@@ -1,6 +1,7 @@
 # Everything but main(), so that tests can link it.
 add_library(trimtab_cli_parts STATIC
   arguments.cpp
+  build_torch.cpp
   child.cpp
   compare/checks.cpp
   compare/compare.cpp

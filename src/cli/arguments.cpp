@@ -73,6 +73,20 @@ CLI::App* add_compare(CLI::App& app, CompareOptions& options) {
   return compare;
 }
 
+CLI::App* add_build_torch(CLI::App& app, BuildTorchOptions& options) {
+  CLI::App* build =
+      app.add_subcommand("build-torch", "Compile the adapter for C++ and C# programs on libtorch");
+  build
+      ->add_option("LIBTORCH", options.libtorch,
+                   "A libtorch folder, or a Python interpreter that has PyTorch")
+      ->type_name("")
+      ->required();
+  build->add_option("--output", options.output, "Put it in FOLDER, not beside Trimtab's libraries")
+      ->type_name("FOLDER")
+      ->check(file_name());
+  return build;
+}
+
 /// Our words end at `--`, or at the first that is neither an option nor an option's value.
 Words::const_iterator end_of_options(const CLI::App& subcommand, const Words& words) {
   auto word = std::next(words.begin());
@@ -96,6 +110,8 @@ Request parse_arguments(const Words& words) {
   const CLI::App* compare = add_compare(app, compare_options);
   const CLI::App* doctor =
       app.add_subcommand("doctor", "Show what this machine allows, and how to get more from it");
+  BuildTorchOptions build_torch_options;
+  const CLI::App* build_torch = add_build_torch(app, build_torch_options);
   const CLI::App* load_check = app.add_subcommand(LoadCheckOptions::kName)->group("");
   app.footer("Start with: trimtab compare -- python your_script.py");
 
@@ -121,8 +137,10 @@ Request parse_arguments(const Words& words) {
   }
 
   if (*doctor) return DoctorOptions{};
+  if (*build_torch) return build_torch_options;
   if (*load_check) return LoadCheckOptions{};
-  if (wrapper == nullptr) throw wrong_use("expected run, compare or doctor" + see_help);
+  if (wrapper == nullptr)
+    throw wrong_use("expected run, compare, doctor or build-torch" + see_help);
 
   if (split != words.end() && *split == "--") ++split;
   if (split == words.end()) {

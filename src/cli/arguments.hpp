@@ -32,12 +32,18 @@ struct CompareOptions {
 
 struct DoctorOptions {};
 
+struct BuildTorchOptions {
+  std::string libtorch;  ///< A folder, or a Python interpreter.
+  std::string output;    ///< Empty for the folder of Trimtab's libraries.
+};
+
 /// The hidden subcommand with which `trimtab` asks a child whether the library loaded.
 struct LoadCheckOptions {
   static constexpr const char* kName = "load-check";
 };
 
-using Request = std::variant<ShowText, RunOptions, CompareOptions, DoctorOptions, LoadCheckOptions>;
+using Request = std::variant<ShowText, RunOptions, CompareOptions, DoctorOptions, BuildTorchOptions,
+                             LoadCheckOptions>;
 
 /// `words` is argv without the program's name. Throws Error on wrong use.
 Request parse_arguments(const std::vector<std::string>& words);

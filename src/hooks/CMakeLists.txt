@@ -23,12 +23,14 @@ trimtab_add_layer(hooks
     openmp/watchdog.cpp
     patch_object.cpp
     process.cpp
+    pytorch/adapter.cpp
     pytorch/check.cpp
     pytorch/fills.cpp
-    pytorch/generator.cpp
-    pytorch/kernels.cpp
-    pytorch/libtorch.cpp
     pytorch/route.cpp
+    pytorch/symbols/generator.cpp
+    pytorch/symbols/kernels.cpp
+    pytorch/symbols/libtorch.cpp
+    pytorch/symbols/tensor.cpp
     pytorch/tripwires.cpp
     replacements.cpp
     served_libraries.cpp

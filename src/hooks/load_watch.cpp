@@ -25,7 +25,7 @@ constinit std::atomic<std::uint64_t> seen_loads = 0;
 constinit Range loader_extent;
 constinit std::atomic<bool> has_libtorch = false;
 
-constinit std::atomic<void (*)()> libtorch_callback = nullptr;
+constinit std::atomic<bool (*)()> libtorch_callback = nullptr;
 constinit std::atomic<bool> reads_list_always = false;
 
 // Another thread's dlsym may clear the first flag while this thread's dlopen has yet to begin.
@@ -82,7 +82,8 @@ bool is_called_by_loader() {
 
 void announce_libtorch() {
   const os::KeptErrno kept;
-  if (void (*callback)() = libtorch_callback.exchange(nullptr)) callback();
+  bool (*callback)() = busy ? nullptr : libtorch_callback.exchange(nullptr);
+  if (callback != nullptr && !callback()) libtorch_callback = callback;
 }
 
 }  // namespace
@@ -104,7 +105,7 @@ bool is_caught_up(const os::LoadedObjects& objects) { return seen_loads == objec
 
 const Definitions& process_definitions() { return definitions; }
 
-void when_libtorch_is_loaded(void (*callback)()) {
+void when_libtorch_is_loaded(bool (*callback)()) {
   libtorch_callback = callback;
   watch_loads(nullptr, Vigilance::kAfterDlopen);
   if (has_libtorch) announce_libtorch();

@@ -25,12 +25,17 @@ bool is_caught_up(const os::LoadedObjects& objects);
 /// Up to date inside a pass.
 const Definitions& process_definitions();
 
-/// Calls `callback` once, when libtorch_cpu is loaded and its constructors have run: now, or before
-/// a later dlsym. It may open libraries. There is room for one callback.
-void when_libtorch_is_loaded(void (*callback)());
+/// Calls `callback` when libtorch_cpu is loaded and its constructors have run: now, or before a
+/// later dlsym, and again until it returns true. It may open libraries. There is room for one
+/// callback.
+void when_libtorch_is_loaded(bool (*callback)());
 
 inline bool is_libtorch(const os::ElfObject& object) {
   return object.file_name().starts_with("libtorch_cpu.so");
+}
+
+inline bool is_python_binding(const os::ElfObject& object) {
+  return object.file_name().starts_with("libtorch_python.so");
 }
 
 }  // namespace trimtab::hooks

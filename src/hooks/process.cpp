@@ -66,9 +66,9 @@ void describe_memory(os::Text& json) {
 
 void enable() {
   openmp::attach();
+  pytorch::route_fills();
   if (preload_serves) return;
   patch_libraries();
-  pytorch::route_fills();
   enabled = true;
 }
 

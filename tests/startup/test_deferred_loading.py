@@ -1,6 +1,7 @@
 """Models that are built and loaded under `deferred_init` and `skip_init`."""
 
 import copy
+import ctypes
 import runpy
 import sys
 
@@ -203,6 +204,45 @@ def test_skip_init_ends_with_its_block():
     with pytest.raises(KeyError), skip_init():
         raise KeyError
     assert torch.zeros(SIDE, SIDE).uniform_().any()
+
+
+def is_skipped():
+    return not torch.zeros(SIDE, SIDE).uniform_().any()
+
+
+def test_the_innermost_block_decides():
+    with skip_init():
+        with deferred_init():
+            assert not is_skipped()
+            waiting = torch.zeros(SIDE, SIDE).uniform_()
+            with skip_init():
+                assert is_skipped()
+                assert waiting.any()
+            assert not is_skipped()
+        assert is_skipped()
+
+
+def test_python_and_c_share_one_skip_init_scope():
+    core = ctypes.CDLL("libtrimtab_core.so.0")
+    assert core.trimtab_skip_init_begin() == 0
+    with skip_init():
+        pass
+    skipped = is_skipped()
+    assert core.trimtab_skip_init_end() == 0
+    assert skipped
+    assert not is_skipped()
+
+
+@pytest.mark.parametrize("second", [skip_init, deferred_init])
+def test_blocks_that_end_out_of_order_leave_no_skipping_behind(second):
+    blocks = [skip_init(), second()]
+    for block in blocks:
+        block.__enter__()
+    for block in blocks:
+        block.__exit__(None, None, None)
+    assert not is_skipped()
+    with skip_init():
+        assert is_skipped()
 
 
 def test_the_example_drops_every_fill_and_gives_the_same_logits(

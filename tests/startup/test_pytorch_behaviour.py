@@ -12,7 +12,7 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from trimtab.torch import deferred_init, skip_init
-from trimtab.torch._treatment import Treatment, treating_fills
+from trimtab.torch._running import running_fills
 
 DTYPES = [torch.float32, torch.float64, torch.bfloat16, torch.float16]
 
@@ -20,7 +20,7 @@ DTYPES = [torch.float32, torch.float64, torch.bfloat16, torch.float16]
 @contextlib.contextmanager
 def routed():
     """What `enable()` does to fills, for this thread and for a while."""
-    with skip_init(), treating_fills(Treatment.RUN):
+    with skip_init(), running_fills():
         yield
 
 

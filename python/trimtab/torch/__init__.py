@@ -1,7 +1,7 @@
 """Builds PyTorch models without the random fills that loading their weights overwrites.
 
 Both blocks work with or without `trimtab run` and `enable()`, and apply to the thread that enters
-them. PyTorch is imported when one is entered.
+them. Entering `deferred_init` imports PyTorch.
 """
 
 import contextlib
@@ -9,7 +9,7 @@ import importlib
 from collections.abc import Iterator
 
 from .. import _native
-from ._treatment import Treatment, treating_fills
+from ._running import running_fills
 
 __all__ = ["deferred_init", "skip_init"]
 
@@ -21,11 +21,6 @@ _INTERNALS = """
     _push_on_torch_dispatch_stack _pop_torch_dispatch_stack _len_torch_dispatch_stack
     _get_dispatch_stack_at
 """
-
-
-def _attach() -> bool:
-    importlib.import_module("torch")
-    return _native.attach_to_pytorch()
 
 
 def _watching() -> contextlib.AbstractContextManager[None]:
@@ -44,10 +39,11 @@ def deferred_init() -> Iterator[None]:
     A fill is dropped if its tensor is wholly overwritten or freed. Any other runs when its tensor
     is first used, or when the block ends. Values and generators end up as they would without it.
     """
-    if not _attach():
+    importlib.import_module("torch")
+    if not _native.attach_to_pytorch():
         yield
         return
-    with treating_fills(Treatment.RUN), _watching():
+    with running_fills(), _watching():
         yield
 
 
@@ -57,5 +53,8 @@ def skip_init() -> Iterator[None]:
 
     Those tensors hold arbitrary values, so the caller must overwrite every one of them.
     """
-    with treating_fills(Treatment.SKIP) if _attach() else contextlib.nullcontext():
+    _native.begin_skip_init()
+    try:
         yield
+    finally:
+        _native.end_skip_init()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import torch
 
 from .. import _native
-from ._treatment import Treatment, treating_fills
+from ._running import running_fills
 
 
 @contextlib.contextmanager
@@ -50,7 +50,7 @@ class Draw:
     def run(self, flat: torch.Tensor) -> None:
         generator = torch.Generator()
         generator.set_state(torch.frombuffer(bytearray(self.note.state), dtype=torch.uint8))
-        with treating_fills(Treatment.RUN):
+        with running_fills():
             self._operation(flat.as_strided(*self._layout), *self._parameters, generator=generator)
         self._has_run = True
 

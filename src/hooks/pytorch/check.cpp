@@ -3,8 +3,6 @@
 #include <atomic>
 
 #include "fill/random/quick_check.hpp"
-#include "hooks/pytorch/generator.hpp"
-#include "hooks/pytorch/route.hpp"
 
 namespace trimtab::hooks::pytorch {
 namespace {
@@ -30,30 +28,36 @@ struct Verdict {
 };
 constinit std::array<std::array<Verdict, kDtypes.size()>, kOperations.size()> verdicts;
 
-/// It stays below the dispatcher, so no mode, tracer or profiler sees the check.
+constinit thread_local bool checking = false;
+
+struct Original {
+  const Binding* binding;
+  void* generator;
+};
+
 bool run_pytorch(void* context, const fill::random::Fill* fill,
                  fill::random::GeneratorState* state) {
-  constexpr std::int32_t kCpu = 0;
-  constexpr std::int32_t kNoIndex = -1;
-  Tensor* tensor = nullptr;
-  if (libtorch.from_blob(fill->data, fill->dimensions, fill->sizes, fill->strides, 0,
-                         kDtypes[static_cast<std::size_t>(fill->dtype)].scalar_type, kCpu, kNoIndex,
-                         &tensor) != 0) {
-    return false;
-  }
-  auto* generator = static_cast<GeneratorImpl*>(context);
-  LockedGenerator(generator).set_state(*state);
-  OptionalGenerator argument{generator, true};
-  const Treatment before = set_treatment(Treatment::kOriginal);
-  (fill->distribution == Distribution::kUniform ? libtorch.uniform : libtorch.normal)(
-      tensor, fill->first, fill->second, &argument);
-  set_treatment(before);
-  const fill::random::GeneratorState after = LockedGenerator(generator).state();
-  const std::uint64_t seed = state->seed;
-  *state = after;
-  state->seed = seed;
-  libtorch.delete_tensor(tensor);
+  const auto& [binding, generator] = *static_cast<Original*>(context);
+  fill::random::GeneratorState found{};
+  binding->lock(generator, found);
+  binding->unlock(generator, state);
+  const std::int32_t scalar_type = kDtypes[static_cast<std::size_t>(fill->dtype)].scalar_type;
+  if (!binding->run_original(*fill, scalar_type, generator)) return false;
+  binding->lock(generator, found);
+  binding->unlock(generator, nullptr);
+  found.seed = state->seed;
+  *state = found;
   return true;
+}
+
+std::int32_t check(const Binding& binding, Distribution distribution, Dtype dtype) {
+  Original original{&binding, binding.make_generator()};
+  if (original.generator == nullptr) return kDiffers;
+  checking = true;
+  const std::int32_t variant =
+      fill::random::choose_variant(distribution, dtype, run_pytorch, &original);
+  checking = false;
+  return variant;
 }
 
 }  // namespace
@@ -65,18 +69,16 @@ std::optional<Dtype> dtype_of(std::int32_t scalar_type) {
   return std::nullopt;
 }
 
-std::optional<std::int32_t> matching_variant(Distribution distribution, Dtype dtype) {
+std::optional<std::int32_t> matching_variant(const Binding& binding, Distribution distribution,
+                                             Dtype dtype) {
   auto& variant =
       verdicts[static_cast<std::size_t>(distribution)][static_cast<std::size_t>(dtype)].variant;
   // Threads that race here each check with a generator of their own, so a fork finds no lock held.
-  if (variant == kUnchecked) {
-    GeneratorImpl* generator = make_private_generator();
-    variant = generator == nullptr
-                  ? kDiffers
-                  : fill::random::choose_variant(distribution, dtype, run_pytorch, generator);
-  }
+  if (variant == kUnchecked) variant = check(binding, distribution, dtype);
   return variant == kDiffers ? std::nullopt : std::optional(variant.load());
 }
+
+bool is_checking() { return checking; }
 
 void list_differences(os::Text& text) {
   std::string_view separator;

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "fill/random/interface.hpp"
+#include "hooks/pytorch/binding.hpp"
 #include "os/text.hpp"
 
 namespace trimtab::hooks::pytorch {
@@ -12,8 +12,12 @@ namespace trimtab::hooks::pytorch {
 std::optional<fill::random::Dtype> dtype_of(std::int32_t scalar_type);
 
 /// The variant that gives PyTorch's bits, if one does. It draws from no generator of the program's.
-std::optional<std::int32_t> matching_variant(fill::random::Distribution distribution,
+std::optional<std::int32_t> matching_variant(const Binding& binding,
+                                             fill::random::Distribution distribution,
                                              fill::random::Dtype dtype);
+
+/// Whether this thread is inside the check, whose own fills must reach PyTorch.
+bool is_checking();
 
 /// Appends the checks that have failed, as in "normal_ in float64, normal_ in float16".
 void list_differences(os::Text& text);

@@ -1,54 +1,101 @@
 #include "hooks/pytorch/fills.hpp"
 
+#include <dlfcn.h>
+
+#include <array>
 #include <atomic>
 
 #include "hooks/load_watch.hpp"
+#include "hooks/pytorch/adapter.hpp"
 #include "hooks/pytorch/check.hpp"
-#include "hooks/pytorch/kernels.hpp"
 #include "hooks/pytorch/route.hpp"
+#include "hooks/pytorch/symbols/kernels.hpp"
 #include "hooks/pytorch/tripwires.hpp"
 #include "hooks/settings.hpp"
 
 namespace trimtab::hooks::pytorch {
 namespace {
 
-enum class Attachment : std::uint8_t { kNone, kAttached, kNotRecognised };
+enum class Stage : std::uint8_t { kWaiting, kAttaching, kDone };
 
-constinit std::atomic<Attachment> attachment = Attachment::kNone;
-constinit std::atomic<bool> requested = false;
+constinit std::atomic<Stage> stage = Stage::kWaiting;
+constinit std::atomic<bool> routes_all = false;
 
-bool has_python_binding(const os::LoadedObjects& objects, std::uint64_t earlier) {
-  bool found = false;
-  objects.for_each_since(
-      earlier, [&](const os::ElfObject& object) { found = found || is_python_binding(object); });
-  return found;
-}
+// These change during kAttaching only.
+constinit const Binding* binding = nullptr;
+constinit std::array<char, 384> adapter_coverage{};
 
-void attach_if_imported(const os::LoadedObjects& objects, std::uint64_t earlier) {
-  if (attachment != Attachment::kNone || !has_python_binding(objects, earlier)) return;
-  objects.for_each_since(0, [](const os::ElfObject& object) {
-    if (attachment != Attachment::kNone || !is_libtorch(object)) return;
-    attachment = replace_kernels(object) ? Attachment::kAttached : Attachment::kNotRecognised;
+/// Visits the first such object, if any. False if the list was skipped because of a fork.
+template <class Visit>
+bool with_object(bool (*matches)(const os::ElfObject&), os::DuringFork during_fork, Visit visit) {
+  return os::with_loaded_objects(0, during_fork, [&](const os::LoadedObjects& objects) {
+    bool found = false;
+    objects.for_each_since(0, [&](const os::ElfObject& object) {
+      if (found || !matches(object)) return;
+      found = true;
+      visit(object);
+    });
   });
 }
 
-bool attach() {
-  if (!settings().fills) return false;
-  watch_loads(attach_if_imported, Vigilance::kAfterDlopen);
-  return attachment == Attachment::kAttached;
+/// The pointers into libtorch must stay good after the program has closed it.
+void keep_loaded(Address inside) {
+  Dl_info library{};
+  if (dladdr(pointer_to(inside), &library) == 0) return;
+  if (dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD) == nullptr) dlerror();
+}
+
+const Binding* try_adapter() {
+  os::Text coverage(adapter_coverage.data(), adapter_coverage.size());
+  const Binding* found = attach_through_adapter(coverage);
+  if (found != nullptr) coverage << "covered";
+  // The loader's messages quote paths, which must not break the JSON.
+  for (char& letter : adapter_coverage) {
+    const bool plain = letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\';
+    if (letter != '\0' && !plain) letter = '?';
+  }
+  return found;
+}
+
+/// False if it must be tried again. It may run inside the program's dlsym, with any lock held, and
+/// so does not wait for a fork.
+bool choose_binding() {
+  bool imported = false;
+  Address libtorch = 0;
+  if (!with_object(is_python_binding, os::DuringFork::kSkip, [&](auto&) { imported = true; }) ||
+      !with_object(is_libtorch, os::DuringFork::kSkip,
+                   [&](const os::ElfObject& object) { libtorch = object.extent().start; })) {
+    return false;
+  }
+  keep_loaded(libtorch);
+  // A Python program behaves the same whether or not someone has built an adapter on this machine.
+  if (!imported) binding = try_adapter();
+  return binding != nullptr ||
+         with_object(is_libtorch, os::DuringFork::kSkip,
+                     [](const os::ElfObject& object) { binding = attach_through_symbols(object); });
+}
+
+bool attach_once() {
+  Stage found = Stage::kWaiting;
+  if (!stage.compare_exchange_strong(found, Stage::kAttaching)) return true;
+  const bool done = choose_binding();
+  stage = done ? Stage::kDone : Stage::kWaiting;
+  return done;
 }
 
 void explain(os::Text& text) {
   std::array<char, 256> buffer{};
   os::Text differences(buffer.data(), buffer.size());
   list_differences(differences);
-  if (!requested) {
+  if (!routes_all) {
     text << "Trimtab is not turned on: use `trimtab run` or enable()";
   } else if (!settings().fills) {
     text << "TRIMTAB_NO_FILLS is set";
-  } else if (attachment != Attachment::kAttached) {
+  } else if (stage != Stage::kDone) {
+    text << "no symbol was looked up since libtorch was loaded: call enable()";
+  } else if (binding == nullptr) {
     text << "this build of PyTorch is not recognised";
-  } else if (!kernels_are_ours()) {
+  } else if (!binding->has_kernels()) {
     text << "another library has replaced PyTorch's kernels";
   } else if (differences.length() != 0) {
     text << "this PyTorch draws other values, so its own kernel stays, for " << differences.view();
@@ -59,7 +106,8 @@ void explain(os::Text& text) {
 
 constexpr Interface kInterface{
     .attach = attach,
-    .set_treatment = set_treatment,
+    .begin_running = begin_running,
+    .end_running = end_running,
     .set_note = set_note,
     .lay_tripwires = lay_tripwires,
     .arm = arm,
@@ -69,20 +117,27 @@ constexpr Interface kInterface{
 
 }  // namespace
 
+bool attach() {
+  if (!settings().fills) return false;
+  if (stage == Stage::kWaiting) when_libtorch_is_loaded(attach_once);
+  return stage == Stage::kDone && binding != nullptr;
+}
+
 void route_fills() {
-  requested = true;
+  routes_all = true;
   route_on_all_threads();
   attach();
 }
 
 void describe_fills(os::Text& json) {
-  bool imported = false;
-  os::with_loaded_objects(0, os::DuringFork::kWait, [&](const os::LoadedObjects& objects) {
-    imported = has_python_binding(objects, 0);
-  });
-  if (!imported) return;
+  bool loaded = false;
+  with_object(is_libtorch, os::DuringFork::kWait, [&](auto&) { loaded = true; });
+  if (!loaded) return;
   explain(json << R"(, "fills": ")");
   json << "\"";
+  if (stage == Stage::kDone && adapter_coverage[0] != '\0') {
+    json << R"(, "libtorch_adapter": ")" << adapter_coverage.data() << "\"";
+  }
 }
 
 }  // namespace trimtab::hooks::pytorch

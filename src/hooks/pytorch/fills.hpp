@@ -1,14 +1,19 @@
-// Random fills in Python programs that use PyTorch. Nothing here runs in, or is visible to, Python.
+// Attaches to the process's libtorch, whether Python has imported it or a native program uses it.
 #pragma once
 
 #include "os/text.hpp"
 
 namespace trimtab::hooks::pytorch {
 
-/// Routes large fills to Trimtab from now on, or from when the program imports PyTorch.
+/// Attaches now, or once there is a libtorch, unless fills are switched off. True if it is
+/// attached. By itself that routes no fill outside a scope of route.hpp.
+bool attach();
+
+/// Routes every thread's large fills to Trimtab.
 void route_fills();
 
-/// Appends `, "fills": "covered"`, or the reason why not, if the program has imported PyTorch.
+/// If libtorch is loaded, appends `, "fills": "covered"` or the reason why not. Where an adapter
+/// was looked for, it does the same for "libtorch_adapter".
 void describe_fills(os::Text& json);
 
 }  // namespace trimtab::hooks::pytorch

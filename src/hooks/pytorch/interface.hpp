@@ -10,14 +10,6 @@ namespace trimtab::hooks::pytorch {
 
 inline constexpr std::uint32_t kRevision = 1;
 
-/// What becomes of a thread's large fills.
-enum class Treatment : std::uint8_t {
-  kUsual,     ///< They run in Trimtab if it is turned on for the process.
-  kRun,       ///< They run in Trimtab.
-  kSkip,      ///< They only advance the generator.
-  kOriginal,  ///< They run in PyTorch.
-};
-
 /// A request that the next large fill at `data` only advance the generator.
 struct Note {
   const void* data = nullptr;
@@ -34,8 +26,11 @@ enum class Alarm : std::uint8_t {
 struct Interface {
   /// Attaches to the loaded PyTorch. False if it is not recognised, or fills are switched off.
   bool (*attach)();
-  /// These two set this thread's, and return what it had.
-  Treatment (*set_treatment)(Treatment treatment);
+  /// Between these two, this thread's large fills run in Trimtab, even inside `skip_init` and where
+  /// Trimtab is not turned on. The second takes what the first returned.
+  std::int32_t (*begin_running)();
+  void (*end_running)(std::int32_t outer);
+  /// Sets this thread's, and returns what it had.
   Note* (*set_note)(Note* note);
 
   /// False if another thread's calls of PyTorch cannot be noticed.

@@ -1,55 +1,61 @@
 #include "hooks/pytorch/route.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
 #include "fill/random/counters.hpp"
 #include "fill/random/fill.hpp"
 #include "hooks/pytorch/check.hpp"
-#include "hooks/pytorch/generator.hpp"
 
 namespace trimtab::hooks::pytorch {
 namespace {
 
 using fill::random::Counter;
-using fill::random::Distribution;
 using fill::random::Fill;
+using fill::random::GeneratorState;
+
+constexpr std::int32_t kNotRunning = -1;
+
+/// Skipping is counted, not saved and restored, so that scopes which end out of order, as those of
+/// coroutines do, cannot leave a thread skipping for good.
+struct Scopes {
+  std::int32_t skipping = 0;
+  /// How many of those lie outside the innermost scope of running, and so do not apply.
+  std::int32_t running_from = kNotRunning;
+
+  [[nodiscard]] bool any() const { return skipping > 0 || running_from != kNotRunning; }
+  [[nodiscard]] bool skip() const { return skipping > std::max(running_from, 0); }
+};
 
 constinit std::atomic<bool> on_all_threads = false;
-constinit thread_local Treatment this_treatment = Treatment::kUsual;
+constinit thread_local Scopes scopes;
 constinit thread_local Note* this_note = nullptr;
 
 /// Nothing for a fill that PyTorch must judge, or would compute differently.
-std::optional<Fill> describe(Distribution distribution, Tensor* tensor, double first,
-                             double second) {
+std::optional<Fill> describe(const Binding& binding, const Call& call) {
   Fill fill{};
   std::int32_t scalar_type = 0;
-  std::int64_t dimensions = 0;
-  std::int64_t storage_size = 0;
-  if (libtorch.dtype(tensor, &scalar_type) != 0 || libtorch.dimensions(tensor, &dimensions) != 0 ||
-      libtorch.sizes(tensor, &fill.sizes) != 0 || libtorch.strides(tensor, &fill.strides) != 0 ||
-      libtorch.storage_size(tensor, &storage_size) != 0 || storage_size == 0 ||
-      libtorch.data(tensor, &fill.data) != 0 || fill.data == nullptr) {
+  if (call.generator == nullptr || !binding.describe(call.tensor, fill, scalar_type)) {
     return std::nullopt;
   }
   const auto dtype = dtype_of(scalar_type);
   if (!dtype) return std::nullopt;
-  const auto variant = matching_variant(distribution, *dtype);
+  const auto variant = matching_variant(binding, call.distribution, *dtype);
   if (!variant) return std::nullopt;
-  fill.dimensions = static_cast<std::int32_t>(dimensions);
   fill.dtype = *dtype;
-  fill.distribution = distribution;
+  fill.distribution = call.distribution;
   fill.variant = *variant;
-  fill.first = first;
-  fill.second = second;
+  fill.first = call.first;
+  fill.second = call.second;
   return fill;
 }
 
 /// False if the engine refuses the fill.
-bool carry_out(const Fill& fill, fill::random::GeneratorState& state) {
+bool carry_out(const Fill& fill, GeneratorState& state) {
   Note* note = this_note;
   Counter outcome = Counter::kRun;
-  if (this_treatment == Treatment::kSkip) {
+  if (scopes.skip()) {
     outcome = Counter::kSkipped;
   } else if (note != nullptr && !note->taken && note->data == fill.data) {
     outcome = Counter::kDeferred;
@@ -63,30 +69,37 @@ bool carry_out(const Fill& fill, fill::random::GeneratorState& state) {
 }
 
 /// The lock is held from start to end, as by PyTorch's kernels.
-bool draw(const Fill& fill, GeneratorImpl* generator) {
-  LockedGenerator locked(generator);
-  fill::random::GeneratorState state = locked.state();
-  if (!carry_out(fill, state)) return false;
-  locked.set_state(state);
-  return true;
+bool draw(const Binding& binding, const Fill& fill, void* generator) {
+  GeneratorState state{};
+  binding.lock(generator, state);
+  const bool done = carry_out(fill, state);
+  binding.unlock(generator, done ? &state : nullptr);
+  return done;
 }
 
 }  // namespace
 
-bool take_fill(Distribution distribution, Tensor* tensor, double first, double second,
-               const OptionalGenerator& generator) {
-  if (this_treatment == Treatment::kOriginal) return false;
-  if (this_treatment == Treatment::kUsual && !on_all_threads) return false;
-  GeneratorImpl* source = cpu_generator(generator);
-  const std::optional<Fill> fill = describe(distribution, tensor, first, second);
-  if (source != nullptr && fill && draw(*fill, source)) return true;
+bool take_fill(const Binding& binding, const Call& call) {
+  if (!(on_all_threads || scopes.any()) || is_checking()) return false;
+  const std::optional<Fill> fill = describe(binding, call);
+  if (fill && draw(binding, *fill, call.generator)) return true;
   count(Counter::kDeclined, 1);
   return false;
 }
 
 void route_on_all_threads() { on_all_threads = true; }
 
-Treatment set_treatment(Treatment treatment) { return std::exchange(this_treatment, treatment); }
+void begin_skipping() { ++scopes.skipping; }
+
+bool end_skipping() {
+  if (scopes.skipping == 0) return false;
+  scopes.running_from = std::min(scopes.running_from, --scopes.skipping);
+  return true;
+}
+
+std::int32_t begin_running() { return std::exchange(scopes.running_from, scopes.skipping); }
+
+void end_running(std::int32_t outer) { scopes.running_from = std::min(outer, scopes.skipping); }
 
 Note* set_note(Note* note) { return std::exchange(this_note, note); }
 

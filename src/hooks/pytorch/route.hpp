@@ -1,23 +1,25 @@
-// Decides what becomes of one large fill.
+// The one policy for large fills: what becomes of each, whatever the language and the binding.
 #pragma once
 
+#include "hooks/pytorch/binding.hpp"
 #include "hooks/pytorch/interface.hpp"
-#include "hooks/pytorch/libtorch.hpp"
 
 namespace trimtab::hooks::pytorch {
 
-/// In elements. Taking a fill costs about 3 µs, mostly to copy the generator's state out and in,
-/// which PyTorch's kernels take for some 500 elements. The rest is margin.
-inline constexpr std::int64_t kLargeFill = 4096;
-
 /// False if nothing was done, and PyTorch's kernel must run.
-bool take_fill(fill::random::Distribution distribution, Tensor* tensor, double first, double second,
-               const OptionalGenerator& generator);
+bool take_fill(const Binding& binding, const Call& call);
 
-/// Makes `Treatment::kUsual` mean `kRun`.
+/// From now on, fills are taken outside the scopes below too.
 void route_on_all_threads();
 
-Treatment set_treatment(Treatment treatment);
+/// Between these, this thread's fills only advance the generator. False if there is no scope to
+/// end.
+void begin_skipping();
+bool end_skipping();
+
+// `Interface` describes these.
+std::int32_t begin_running();
+void end_running(std::int32_t outer);
 Note* set_note(Note* note);
 void count_dropped();
 

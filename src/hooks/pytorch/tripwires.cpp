@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "hooks/load_watch.hpp"
-#include "hooks/pytorch/libtorch.hpp"
 #include "os/elf_slot.hpp"
 
 namespace trimtab::hooks::pytorch {

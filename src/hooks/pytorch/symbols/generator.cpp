@@ -1,4 +1,6 @@
-#include "hooks/pytorch/generator.hpp"
+#include "hooks/pytorch/symbols/generator.hpp"
+
+#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
@@ -26,9 +28,22 @@ bool has_new_mutex_at(GeneratorImpl* generator, std::size_t offset) {
          std::ranges::equal(std::span(mutex.data() + mutex.size(), 2), kCpuWithoutIndex);
 }
 
+void store(GeneratorImpl* generator, const fill::random::GeneratorState& state) {
+  Engine engine = libtorch.engine(generator);
+  engine.left = state.left;
+  engine.next = static_cast<std::uint32_t>(state.next);
+  for (std::size_t i = 0; i < engine.words.size(); ++i) {
+    engine.words[i] = static_cast<std::uint32_t>(state.words[i]);
+  }
+  libtorch.set_engine(generator, engine);
+  const double normal = state.normal;
+  libtorch.set_spare_normal(generator,
+                            state.has_normal != 0 ? std::optional(normal) : std::nullopt);
+}
+
 }  // namespace
 
-GeneratorImpl* make_private_generator() {
+void* make_generator() {
   constexpr std::uint32_t kSeed = 0x7ab5eed;
   GeneratorImpl* generator = libtorch.create_generator(kSeed).impl;
   const Engine engine = libtorch.engine(generator);
@@ -56,17 +71,11 @@ GeneratorImpl* cpu_generator(const OptionalGenerator& argument) {
   return plain ? generator : nullptr;
 }
 
-LockedGenerator::LockedGenerator(GeneratorImpl* generator)
-    : generator_(generator), mutex_(member_at<pthread_mutex_t>(generator, mutex_offset)) {
-  pthread_mutex_lock(mutex_);
-}
-
-LockedGenerator::~LockedGenerator() { pthread_mutex_unlock(mutex_); }
-
-fill::random::GeneratorState LockedGenerator::state() const {
-  const Engine engine = libtorch.engine(generator_);
-  const std::optional<double> normal = libtorch.spare_normal(generator_);
-  fill::random::GeneratorState state{};
+void lock_generator(void* handle, fill::random::GeneratorState& state) {
+  auto* generator = static_cast<GeneratorImpl*>(handle);
+  pthread_mutex_lock(member_at<pthread_mutex_t>(generator, mutex_offset));
+  const Engine engine = libtorch.engine(generator);
+  const std::optional<double> normal = libtorch.spare_normal(generator);
   state.seed = engine.seed;
   state.left = engine.left;
   state.seeded = engine.seeded ? 1 : 0;
@@ -74,20 +83,12 @@ fill::random::GeneratorState LockedGenerator::state() const {
   for (std::size_t i = 0; i < engine.words.size(); ++i) state.words[i] = engine.words[i];
   state.normal = normal.value_or(0);
   state.has_normal = normal.has_value() ? 1 : 0;
-  return state;
 }
 
-void LockedGenerator::set_state(const fill::random::GeneratorState& state) {
-  Engine engine = libtorch.engine(generator_);
-  engine.left = state.left;
-  engine.next = static_cast<std::uint32_t>(state.next);
-  for (std::size_t i = 0; i < engine.words.size(); ++i) {
-    engine.words[i] = static_cast<std::uint32_t>(state.words[i]);
-  }
-  libtorch.set_engine(generator_, engine);
-  const double normal = state.normal;
-  libtorch.set_spare_normal(generator_,
-                            state.has_normal != 0 ? std::optional(normal) : std::nullopt);
+void unlock_generator(void* handle, const fill::random::GeneratorState* state) {
+  auto* generator = static_cast<GeneratorImpl*>(handle);
+  if (state != nullptr) store(generator, *state);
+  pthread_mutex_unlock(member_at<pthread_mutex_t>(generator, mutex_offset));
 }
 
 }  // namespace trimtab::hooks::pytorch

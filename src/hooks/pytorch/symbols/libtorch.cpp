@@ -1,4 +1,4 @@
-#include "hooks/pytorch/libtorch.hpp"
+#include "hooks/pytorch/symbols/libtorch.hpp"
 
 namespace trimtab::hooks::pytorch {
 

@@ -59,13 +59,13 @@ struct Libtorch {
   void (*set_spare_normal)(GeneratorImpl*, std::optional<double>);
 
   // PyTorch's stable C interface. Each returns 0 on success.
-  std::int32_t (*numel)(Tensor*, std::int64_t*);
-  std::int32_t (*dimensions)(Tensor*, std::int64_t*);
-  std::int32_t (*sizes)(Tensor*, const std::int64_t**);
-  std::int32_t (*strides)(Tensor*, const std::int64_t**);
-  std::int32_t (*dtype)(Tensor*, std::int32_t*);
-  std::int32_t (*data)(Tensor*, void**);
-  std::int32_t (*storage_size)(Tensor*, std::int64_t*);
+  std::int32_t (*numel)(const Tensor*, std::int64_t*);
+  std::int32_t (*dimensions)(const Tensor*, std::int64_t*);
+  std::int32_t (*sizes)(const Tensor*, const std::int64_t**);
+  std::int32_t (*strides)(const Tensor*, const std::int64_t**);
+  std::int32_t (*dtype)(const Tensor*, std::int32_t*);
+  std::int32_t (*data)(const Tensor*, void**);
+  std::int32_t (*storage_size)(const Tensor*, std::int64_t*);
   std::int32_t (*from_blob)(void* data, std::int64_t dimensions, const std::int64_t* sizes,
                             const std::int64_t* strides, std::int64_t offset, std::int32_t dtype,
                             std::int32_t device_type, std::int32_t device_index, Tensor**);
@@ -74,9 +74,5 @@ struct Libtorch {
 
 /// Filled in before the first kernel is replaced.
 extern constinit Libtorch libtorch;
-
-inline bool is_python_binding(const os::ElfObject& object) {
-  return object.file_name().starts_with("libtorch_python.so");
-}
 
 }  // namespace trimtab::hooks::pytorch

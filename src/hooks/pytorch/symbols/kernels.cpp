@@ -1,10 +1,12 @@
-#include "hooks/pytorch/kernels.hpp"
+#include "hooks/pytorch/symbols/kernels.hpp"
 
 #include <algorithm>
 #include <utility>
 
-#include "hooks/pytorch/libtorch.hpp"
 #include "hooks/pytorch/route.hpp"
+#include "hooks/pytorch/symbols/generator.hpp"
+#include "hooks/pytorch/symbols/libtorch.hpp"
+#include "hooks/pytorch/symbols/tensor.hpp"
 #include "os/elf_slot.hpp"
 #include "os/text.hpp"
 
@@ -17,6 +19,17 @@ using fill::random::Distribution;
 constexpr auto kInstructionSets = std::to_array<std::string_view>(
     {"7DEFAULTE", "4AVX2E", "6AVX512E", "3SVEE", "6SVE128E", "6SVE256E"});
 using Kernels = std::array<FillFunction, kInstructionSets.size()>;
+
+bool has_kernels();
+
+constexpr Binding kBinding{
+    .describe = describe_tensor,
+    .make_generator = make_generator,
+    .lock = lock_generator,
+    .unlock = unlock_generator,
+    .run_original = run_original,
+    .has_kernels = has_kernels,
+};
 
 template <Distribution kDistribution>
 constinit Kernels originals{};
@@ -34,7 +47,10 @@ void kernel(void* target, double first, double second, OptionalGenerator* genera
     libtorch.numel(static_cast<Tensor*>(target), &count);
     if (count >= kLargeFill) tensor = static_cast<Tensor*>(target);
   }
-  if (tensor != nullptr && take_fill(kDistribution, tensor, first, second, *generator)) return;
+  if (tensor != nullptr &&
+      take_fill(kBinding, {kDistribution, tensor, first, second, cpu_generator(*generator)})) {
+    return;
+  }
   originals<kDistribution>[kSet](target, first, second, generator);
 }
 
@@ -79,27 +95,27 @@ void replace(const os::ElfObject& object, Stub& stub, std::size_t set) {
   os::exchange_slot(object, stub.chosen, original, replacement);
 }
 
+bool has_kernels() {
+  return std::ranges::all_of(stubs, [](const Stub& stub) {
+    const auto chosen = reinterpret_cast<FillFunction>(os::read_pointer(stub.chosen));
+    return chosen == nullptr || std::ranges::count(stub.replacements, chosen) != 0;
+  });
+}
+
 }  // namespace
 
-bool replace_kernels(const os::ElfObject& libtorch_cpu) {
-  if (!libtorch.find_in(libtorch_cpu)) return false;
+const Binding* attach_through_symbols(const os::ElfObject& libtorch_cpu) {
+  if (!libtorch.find_in(libtorch_cpu)) return nullptr;
   for (Stub& stub : stubs) {
     stub.chosen = libtorch_cpu.variable_of(stub.name);
-    if (stub.chosen == 0 || variable_for(libtorch_cpu, stub, 0) == 0) return false;
+    if (stub.chosen == 0 || variable_for(libtorch_cpu, stub, 0) == 0) return nullptr;
   }
   for (Stub& stub : stubs) {
     for (std::size_t set = 0; set < kInstructionSets.size(); ++set) {
       replace(libtorch_cpu, stub, set);
     }
   }
-  return true;
-}
-
-bool kernels_are_ours() {
-  return std::ranges::all_of(stubs, [](const Stub& stub) {
-    const auto chosen = reinterpret_cast<FillFunction>(os::read_pointer(stub.chosen));
-    return chosen == nullptr || std::ranges::count(stub.replacements, chosen) != 0;
-  });
+  return &kBinding;
 }
 
 }  // namespace trimtab::hooks::pytorch
