@@ -53,9 +53,7 @@ def draw(results: Results, figure: Figure) -> None:
     for place, (metric, label) in enumerate([("seconds", "time"), ("cpu", "CPU time")], start=1):
         axes = figure.add_subplot(2, 1, place)
         groups = {
-            name.replace("-", "\n", 1): {
-                who: result.ratios(metric, who, "serial") for who in COLORS
-            }
+            name.replace("-", "\n"): {who: result.ratios(metric, who, "serial") for who in COLORS}
             for name, result in results.items()
         }
         draw_ratio_bars(axes, groups, COLORS)
