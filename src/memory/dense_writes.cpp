@@ -7,9 +7,6 @@
 namespace trimtab::memory {
 namespace {
 
-/// Linux 5.14's MADV_POPULATE_WRITE.
-constexpr int kAdvisePopulate = 23;
-
 /// Asking what is resident takes about 1 µs, which is under 2% of writing this much.
 constexpr std::size_t kSmallestFetch = 512 * kKiB;
 
@@ -28,7 +25,7 @@ void PageFetcher::fetch_page(Address page) {
   const Range part = overlap(whole_, {page, kHostPageSize});
   if (part.empty() || os::resident_bytes(part) >= part.size / 2) return;
   // Where it fails, the writes fault as they always did.
-  if (os::calls().madvise(pointer_to(part.start), part.size, kAdvisePopulate) != 0) whole_ = {};
+  if (os::calls().madvise(pointer_to(part.start), part.size, os::kAdvisePopulate) != 0) whole_ = {};
 }
 
 }  // namespace trimtab::memory

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "memory/dense_writes.hpp"
 #include "memory/heap_registry.hpp"
 #include "memory/host_heap.hpp"
 #include "memory/housekeeper.hpp"
@@ -55,6 +56,34 @@ class HostPages : public testing::Test {
 
   std::unique_ptr<HostHeap> heap = std::make_unique<HostHeap>();
 };
+
+TEST_F(HostPages, DenseWritesGetHugePagesWithoutEarningThem) {
+  if (!HugePagePolicy::available()) GTEST_SKIP() << "this machine has no transparent huge pages";
+  constexpr std::size_t kSize = 16 * kMiB;
+  const char* block = allocate(kSize);
+  ASSERT_EQ(advised_huge(block, kSize), 0);
+  const Range written{address_of(block) + 100, 9 * kMiB};
+  expect_writes(written);
+  EXPECT_EQ(advised_huge(block, kSize), written.inner(kHostPageSize).size);
+
+  const std::vector<char> foreign(kSize);
+  expect_writes({address_of(foreign.data()), kSize});
+  EXPECT_EQ(advised_huge(foreign.data(), kSize), 0);
+}
+
+TEST_F(HostPages, AFetcherBringsInOnlyPagesThatAreAboutToBeWritten) {
+  char* const block = allocate(16 * kMiB);
+  const Address page = round_up(address_of(block), kHostPageSize);
+  if (madvise(pointer_to(page + 8 * kMiB), os::base_page_size(), os::kAdvisePopulate) != 0) {
+    GTEST_SKIP() << "MADV_POPULATE_WRITE needs Linux 5.14";
+  }
+  const Range whole{page + kMiB, 4 * kMiB};
+  PageFetcher pages(whole);
+  pages.fetch({whole.start, 100});
+  EXPECT_EQ(resident(pointer_to(page), 6 * kMiB), kMiB);
+  pages.fetch({whole.end() - 100, 100});
+  EXPECT_EQ(resident(pointer_to(page), 6 * kMiB), 2 * kMiB);
+}
 
 /// Stands in for the collapse of a page, whose real cost depends on the machine's state.
 class HugePageCost : public HostPages {

@@ -1,8 +1,10 @@
 """Seeded comparisons of the random fills with whichever PyTorch is loaded.
 
-PyTorch chooses its instruction set once, so this also runs as a program, given a build directory.
+PyTorch chooses its instruction set once, so this also runs as a program, given a build directory
+and, if wanted, a first seed.
 """
 
+import contextlib
 import ctypes
 import itertools
 import math
@@ -19,6 +21,7 @@ from bench.random.interface import DTYPES, OPERATIONS, Fills
 # at which the ending follows one and two batches.
 BOUNDARIES = (0, 16, 32, 128, 312, 624, 752, 1248, 1536, 3072, 624 + 1536, 624 + 3072, 624 + 6144)
 INSTRUCTION_SETS = range(3)
+THREADS = torch.get_num_threads()
 KINDS = list(itertools.product(OPERATIONS, DTYPES))
 
 
@@ -178,6 +181,47 @@ def pieces_that_jump(comparison):
         comparison.draw_something_else()
 
 
+def thread_counts(comparison):
+    """Long enough for threads to take over parts of each other's shares."""
+    try:
+        for threads, operation, dtype, size in [
+            (1, "normal_", torch.float16, 200_003),
+            (2, "normal_", torch.bfloat16, 2_000_003),
+            (3, "uniform_", torch.float32, 1_000_001),
+            (5, "normal_", torch.float64, 200_009),
+            (16, "uniform_", torch.float16, 1_000_000),
+        ]:
+            torch.set_num_threads(threads)
+            assert comparison.fills.core.trimtab_set_pool_size(ctypes.c_size_t(threads)) == 0
+            comparison.check(operation, dtype, size, pieces=threads)
+            comparison.draw_something_else()
+            comparison.check(operation, dtype, 100_002, lambda x: x[::2], pieces=threads)
+    finally:
+        torch.set_num_threads(THREADS)
+        comparison.fills.core.trimtab_set_pool_size(ctypes.c_size_t(0))
+
+
+def whatever_pytorch_refuses_is_refused(comparison):
+    wide = {dtype: torch.finfo(dtype).max for dtype in DTYPES}
+    cases = [("uniform_", dtype, 1.0, 0.5) for dtype in DTYPES]
+    cases += [("normal_", dtype, 0.0, -1e-9) for dtype in DTYPES]
+    cases += [("uniform_", dtype, -most, most) for dtype, most in wide.items()]
+    cases += [("uniform_", dtype, 0.0, 1.01 * most) for dtype, most in wide.items()]
+    cases += [(operation, dtype, 0.0, math.nan) for operation, dtype in KINDS]
+    views = [(case, 1) for case in cases] + [((*kind, 0.0, 1.0), 0) for kind in KINDS]
+    for (operation, dtype, *parameters), stride in views:
+        tensor = torch.ones(100, dtype=dtype).as_strided((100,), (stride,))
+        state = comparison.generator.get_state()
+        fill = comparison.fills.describe(tensor, operation, *parameters)
+        for act in (comparison.fills.interface.run, comparison.fills.interface.skip):
+            assert not act(fill, state.data_ptr()), (operation, dtype, parameters, stride)
+        assert tensor.eq(1).all()
+        assert torch.equal(state, comparison.generator.get_state())
+        with contextlib.suppress(RuntimeError):
+            getattr(tensor, operation)(*parameters, generator=comparison.generator)
+            raise AssertionError(f"PyTorch takes {operation} {dtype} {parameters} {stride}")
+
+
 def long_runs_of_normals(comparison):
     for dtype, view in itertools.product(DTYPES, (lambda x: x, lambda x: x.view(3, -1).t())):
         comparison.check("normal_", dtype, 300_003, view)
@@ -191,14 +235,16 @@ CHECKS = [
     bounds_with_and_without_subnormal_numbers,
     rare_draws,
     pieces_that_jump,
+    thread_counts,
+    whatever_pytorch_refuses_is_refused,
     long_runs_of_normals,
 ]
 
 
 def main():
-    torch.set_num_threads(1)
     comparison = Comparison(Path(sys.argv[1]))
-    for seed, check in enumerate(CHECKS):
+    for seed, check in enumerate(CHECKS, start=int(sys.argv[2]) if sys.argv[2:] else 0):
+        torch.set_num_threads(1)
         comparison.seed(seed)
         check(comparison)
     print(torch.backends.cpu.get_cpu_capability(), sorted({*comparison.fills.variants.values()}))
