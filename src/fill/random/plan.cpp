@@ -26,8 +26,8 @@ const char* Plan::read(const Fill& fill, const GeneratorState& state) {
   if (const char* fault = recipe.read(fill, layout)) return fault;
 
   // PyTorch makes a new block when `left` reaches 0, whatever `next` is.
-  if (state.left < 1 || std::size_t(state.left) > kStateWords || state.next > kStateWords ||
-      (state.left > 1 && state.next + state.left != kStateWords + 1)) {
+  if (state.left < 1 || static_cast<std::size_t>(state.left) > kStateWords ||
+      state.next > kStateWords || (state.left > 1 && state.next + state.left != kStateWords + 1)) {
     return "the generator's state is not one that drawing can lead to";
   }
   start = state.left == 1 ? kStateWords : state.next;

@@ -43,7 +43,7 @@ bool Shares::Taker::cut() {
       owner = &shares_.spans_[i];
       longest = rest;
     }
-    if (longest.size() / 2 <= shares_.seek_) return false;
+    if (owner == nullptr || longest.size() / 2 <= shares_.seek_) return false;
     // Both threads should end at the same time.
     const std::uint32_t middle = longest.end - (longest.size() - shares_.seek_) / 2;
     if (owner->compare_exchange_weak(longest, {longest.begin, middle}, kRelaxed)) {

@@ -36,7 +36,7 @@ HWY_INLINE Several<Floats> logarithms(const Several<Floats>& values) {
     sum[i] = hn::Add(x[i], fused(square, floats(-0.5F), sum[i]));
   }
   for (std::size_t i = 0; i < kAbreast; ++i) {
-    sum[i] = fused(exponent[i], floats(0.693359375F), sum[i]);
+    sum[i] = fused(exponent[i], floats(355.0F / 512), sum[i]);
   }
   return sum;
 }
