@@ -18,7 +18,13 @@ void set_variable(const char* name, const std::string& value) {
   if (setenv(name, value.c_str(), 1) != 0) throw errno_error(std::string("cannot set ") + name);
 }
 
-bool is_switched_on(const char* name) { return get_variable(name, "0") != "0"; }
+std::vector<Switch> switches_that_are_set() {
+  std::vector<Switch> switches{{"TRIMTAB_NO_MEMORY", "memory"},
+                               {"TRIMTAB_NO_THREADS", "OpenMP's threads"},
+                               {"TRIMTAB_NO_FILLS", "random fills"}};
+  std::erase_if(switches, [](Switch each) { return get_variable(each.variable, "0") == "0"; });
+  return switches;
+}
 
 bool is_our_library(std::string_view path) {
   const std::string_view name = path.substr(path.rfind('/') + 1);

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace trimtab::cli {
 
@@ -10,8 +11,12 @@ namespace trimtab::cli {
 std::string get_variable(const char* name, const char* fallback = "");
 void set_variable(const char* name, const std::string& value);
 
-/// Whether a TRIMTAB_* switch is on: set, and neither "" nor "0".
-bool is_switched_on(const char* name);
+/// A variable that turns a part of Trimtab off, if it is set and neither "" nor "0".
+struct Switch {
+  const char* variable;
+  const char* part;  ///< As in "Trimtab leaves ... alone".
+};
+std::vector<Switch> switches_that_are_set();
 
 /// Whether this path names any copy of Trimtab's preloaded library.
 bool is_our_library(std::string_view path);

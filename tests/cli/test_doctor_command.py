@@ -28,6 +28,13 @@ def test_describes_this_machine(trimtab_command, build_dir):
     assert result.stdout.splitlines()[-1].startswith("Next: trimtab compare")
 
 
+def test_names_the_parts_that_are_switched_off(trimtab_command):
+    switches = {"TRIMTAB_NO_MEMORY": "0", "TRIMTAB_NO_THREADS": "1", "TRIMTAB_NO_FILLS": "yes"}
+    result = call(trimtab_command, "doctor", env=switches)
+    assert findings(result)["library"][0] == "note"
+    assert re.findall(r"unset (\w+)", result.stdout) == ["TRIMTAB_NO_THREADS", "TRIMTAB_NO_FILLS"]
+
+
 def test_sees_an_address_space_limit(trimtab_command):
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))

@@ -31,8 +31,8 @@ std::vector<std::string> vet(const Command& command) {
   if (const auto reason = why_not_preloaded(program)) {
     notes.push_back(fmt::format("'{}' runs without Trimtab, because {}", command.front(), *reason));
   }
-  if (is_switched_on("TRIMTAB_NO_MEMORY")) {
-    notes.emplace_back("TRIMTAB_NO_MEMORY is set, so Trimtab leaves memory alone");
+  for (const auto [variable, part] : switches_that_are_set()) {
+    notes.push_back(fmt::format("{} is set, so Trimtab leaves {} alone", variable, part));
   }
   return notes;
 }

@@ -110,7 +110,8 @@ Command next_command(const Report& report) {
       if (check.subject == Subject::kFile) next.insert(next.end(), {"--output", check.file});
     }
   } else if (differs) {
-    next.emplace_back("--no-memory");  // Shows whether the heap is the cause.
+    // Taking these away one at a time shows which part is the cause.
+    next.insert(next.end(), {"--no-memory", "--no-threads", "--no-fills"});
   } else if (change == Change::kWithinNoise) {
     next.insert(next.end(), {"--stats", "trimtab-stats.json"});  // Shows what was covered.
   }

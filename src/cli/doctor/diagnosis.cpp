@@ -25,9 +25,13 @@ std::string set_to_madvise(const char* setting) {
 
 Finding library(const Facts& facts) {
   if (facts.load_fault) return {Level::kFault, "library", *facts.load_fault, {}};
-  if (!facts.memory_switched_off) return fine("library", facts.library + " loads");
-  return note("library", facts.library + " loads, but TRIMTAB_NO_MEMORY is set",
-              {"Trimtab leaves memory alone. To change that:", "unset TRIMTAB_NO_MEMORY"});
+  if (facts.switches.empty()) return fine("library", facts.library + " loads");
+  std::vector<std::string> remedy;
+  for (const auto [variable, part] : facts.switches) {
+    remedy.push_back(fmt::format("Trimtab leaves {} alone. To change that:", part));
+    remedy.push_back(fmt::format("unset {}", variable));
+  }
+  return note("library", facts.library + " loads, but a part of it is switched off", remedy);
 }
 
 Finding huge_pages(const Facts& facts) {

@@ -84,7 +84,7 @@ Facts gather_facts() {
   } catch (const Error& error) {
     facts.load_fault = error.what();
   }
-  facts.memory_switched_off = is_switched_on("TRIMTAB_NO_MEMORY");
+  facts.switches = switches_that_are_set();
   facts.other_allocators = find_other_allocators();
 
   facts.huge_pages = os::read_huge_page_mode();

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/environment.hpp"
 #include "os/machine.hpp"
 
 namespace trimtab::cli {
@@ -16,7 +17,7 @@ struct Facts {
 
   std::string library;
   std::optional<std::string> load_fault;
-  bool memory_switched_off = false;
+  std::vector<Switch> switches;
   std::vector<std::string> other_allocators;
 
   os::HugePageMode huge_pages = os::HugePageMode::kUnsupported;
