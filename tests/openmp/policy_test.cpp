@@ -128,6 +128,19 @@ TEST(Pacing, TheTeamSpinsThroughTheGapsOfABusyProgram) {
   EXPECT_LT(program.linger, 1ms);
 }
 
+TEST(Pacing, ABusyTeamIsWatchedNowAndThenAndAnIdleOneAlways) {
+  Program program;
+  program.repeat(10us, 50us);
+  program.threads_after(10us, members(2, 50us));
+  EXPECT_TRUE(program.pacing.may_look_away());
+  program.threads_after(1ms, members(2, 50us));
+  EXPECT_FALSE(program.pacing.may_look_away());
+  program.now += 1s;
+  program.repeat(1ms, 2us);
+  program.threads_after(10us, members(2, 2us));
+  EXPECT_FALSE(program.pacing.may_look_away());
+}
+
 TEST(Pacing, OtherJobsEndTheSpinningAndRaiseThePrice) {
   Program program;
   program.repeat(100us, 50us);

@@ -47,6 +47,14 @@ void run_moved(Caller& caller, const Region& region, Kind& kind, int threads, os
   caller.wakeups.add(outcome.wakeups);
 }
 
+void run_unwatched(Caller& caller, const Region& region, bool needs_team) {
+  runtime.parallel(region.body, region.data, region.threads, region.flags);
+  caller.settled = {};
+  caller.wakeups.add(
+      (region.threads == 0 ? runtime.max_threads() : static_cast<int>(region.threads)) - 1);
+  caller.pacing.end_unwatched(os::now(), needs_team);
+}
+
 /// `kind` is null for a region that will never move.
 void run_on_team(Caller& caller, const Region& region, Kind* kind) {
   Pacing& pacing = caller.pacing;
@@ -56,6 +64,11 @@ void run_on_team(Caller& caller, const Region& region, Kind* kind) {
     caller.waiting.limit_to(linger);
   } else {
     caller.waiting.limit_to(std::max(linger, pacing.patience()));
+  }
+
+  if (pacing.may_look_away() && (kind == nullptr || kind->is_known())) {
+    run_unwatched(caller, region, kind == nullptr || pacing.pays(kind->typical()));
+    return;
   }
 
   const TeamRun::Outcome outcome = caller.team.run(region, kind != nullptr);

@@ -17,6 +17,9 @@ constexpr int kStreamMargin = 4;
 /// With other jobs on the cores, a woken thread has to queue, and takes its time from them.
 constexpr int kCrowdedMargin = 8;
 
+/// Watching a team costs about 0.5 µs in cache misses, which is 0.2% of this.
+constexpr os::Duration kWatchPeriod = 250us;
+
 // Costs beyond these come from a busy machine, and are no guide to the next region.
 constexpr os::Duration kLeastWakeCost = 10us;
 constexpr os::Duration kMostWakeCost = 80us;
@@ -82,14 +85,28 @@ void Pacing::end_on_team(const TeamRun& run) {
     spinning_cost_ = std::clamp(nudge(spinning_cost_, overhead), kLeastSpinningCost, wake_cost_);
   }
 
+  watched_end_ = run.end;
+  note_use_of_team(run.end, run.worker_member, run.needed_team);
+}
+
+bool Pacing::may_look_away() const {
+  return !crowded_ && start_ < wanted_until_ && start_ - watched_end_ < kWatchPeriod;
+}
+
+void Pacing::end_unwatched(os::Duration now, bool needed_team) {
+  note_use_of_team(now, std::max(now - start_ - spinning_cost_, os::Duration()), needed_team);
+}
+
+void Pacing::note_use_of_team(os::Duration end, os::Duration work, bool needed_team) {
+  const os::Duration gap = start_ - team_end_;
   team_linger_ = linger();
   credit_ = std::max(credit_ - gap, os::Duration());
-  if (run.needed_team) {
-    credit_ = std::min(credit_ + kSpinRate * run.worker_member, kMostCredit);
-    wanted_until_ = run.end + team_linger_;
+  if (needed_team) {
+    credit_ = std::min(credit_ + kSpinRate * work, kMostCredit);
+    wanted_until_ = end + team_linger_;
   }
   score_limits(gap);
-  team_end_ = last_end_ = run.end;
+  team_end_ = last_end_ = end;
 }
 
 }  // namespace trimtab::hooks::openmp

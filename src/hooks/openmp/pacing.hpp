@@ -31,11 +31,15 @@ class Pacing {
     bool needed_team;
   };
   void end_on_team(const TeamRun& run);
+  /// In a busy program, watching every short region on the team would cost a few percent of it.
+  [[nodiscard]] bool may_look_away() const;
+  void end_unwatched(os::Duration now, bool needed_team);
   void end_moved(os::Duration now) { last_end_ = now; }
 
  private:
   [[nodiscard]] os::Duration price() const;
   void score_limits(os::Duration gap);
+  void note_use_of_team(os::Duration end, os::Duration work, bool needed_team);
 
   // What a region costs beyond its work, on a team that sleeps and on one that spins. These are
   // first guesses, which every run on the team corrects.
@@ -47,6 +51,7 @@ class Pacing {
   os::Duration last_end_{};
   os::Duration usual_gap_{};  ///< Between any two regions.
 
+  os::Duration watched_end_{};
   os::Duration team_end_{};
   os::Duration team_linger_{};
   os::Duration wanted_until_{};  ///< The team spins until then for a region that needed it.
