@@ -85,7 +85,8 @@ void run_on_team(Caller& caller, const Region& region, Kind* kind) {
     if (!outcome.is_atens) kind->pin();
     kind->record(outcome.work, end, pacing.wake_cost());
   }
-  const bool could_have_moved = outcome.is_atens && !pacing.pays(kind->typical());
+  const bool could_have_moved =
+      kind != nullptr && outcome.is_atens && !pacing.pays(kind->typical());
   pacing.end_on_team({end, outcome.work.longest, outcome.worker_member, !could_have_moved});
 }
 

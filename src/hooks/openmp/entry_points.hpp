@@ -8,7 +8,7 @@
 namespace trimtab::hooks::openmp {
 
 /// at::internal::set_thread_num(int)
-inline constexpr std::string_view kAtenSetThreadNum = "_ZN2at8internal14set_thread_numEi";
+inline constexpr const char* kAtenSetThreadNum = "_ZN2at8internal14set_thread_numEi";
 
 /// For the functions that ATen's regions call, or that ask about the team. 0 for any other.
 Address entry_point_for(std::string_view symbol);

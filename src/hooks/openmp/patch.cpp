@@ -111,7 +111,7 @@ bool patch_object(const os::LoadedObjects& objects, const Candidate& candidate) 
   object.for_each_slot([&](const os::ImportSlot& slot) {
     if (names_openmp(slot.symbol)) {
       whole = patch_slot(objects, candidate, slot) && whole;
-    } else if (is_aten && std::strcmp(slot.symbol, kAtenSetThreadNum.data()) == 0) {
+    } else if (is_aten && std::strcmp(slot.symbol, kAtenSetThreadNum) == 0) {
       // Without this no region is recognised, which is safe.
       if (target_of(objects, candidate, slot) == object.definition_of(slot.symbol)) {
         redirect(object, slot, entry_point_for(slot.symbol));
