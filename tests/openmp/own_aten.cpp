@@ -1,9 +1,5 @@
 #include "own_aten.hpp"
 
-#include <alloca.h>
-
-#include <cstddef>
-
 namespace at::internal {
 
 thread_local int thread_num = 0;
@@ -28,18 +24,14 @@ void run_member(const Member& member, bool announce) {
     run_member(member, true);
   } else {
 #pragma omp parallel
-    run_member(member, manner == Manner::kAtens && end - begin > grain);
+    run_member(member, manner == Manner::kAtens && begin + end + grain > 0);
   }
 }
 
 }  // namespace
 
-void open_region(int path, const Member& member, Manner manner) {
-  auto* const padding =
-      static_cast<volatile char*>(alloca(64 * static_cast<std::size_t>(path + 1)));
-  *padding = 0;
-  open(member, manner, *padding, 100 + *padding, 1 + *padding);
-  *padding = 1;
+void open_region(int kind, const Member& member, Manner manner) {
+  open(member, manner, 1L << kind % 32, 1L << kind / 32 % 32, 1L << kind / 1024 % 32);
 }
 
 }  // namespace own_aten

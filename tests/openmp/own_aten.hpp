@@ -32,7 +32,7 @@ enum class Manner {
   kCounted,      ///< It names its number of threads, as oneDNN and MKL do.
 };
 
-/// Regions with different values of `path` look as if different calls had led to them.
-void open_region(int path, const Member& member, Manner manner = Manner::kAtens);
+/// Regions with different values of `kind` have ranges of different magnitudes.
+void open_region(int kind, const Member& member, Manner manner = Manner::kAtens);
 
 }  // namespace own_aten

@@ -54,9 +54,9 @@ TEST_F(Regions, ShortOnesRunOnTheCallerWithTheTeamsSize) {
 
 TEST_F(Regions, LongOnesKeepTheWholeTeam) {
   omp_set_num_threads(3);
-  const int path = new_path();
+  const int kind = new_kind();
   for (int call = 0; call < 10; ++call) {
-    open_region(path, [](int /*number*/, int /*size*/) {
+    open_region(kind, [](int /*number*/, int /*size*/) {
       EXPECT_FALSE(is_moved());
       std::this_thread::sleep_for(2ms);
     });
@@ -65,17 +65,17 @@ TEST_F(Regions, LongOnesKeepTheWholeTeam) {
 
 TEST_F(Regions, OnlyAtensMove) {
   for (const Manner manner : {Manner::kUnannounced, Manner::kCounted}) {
-    const int path = new_path();
-    expect_it_stays([&](const Member& member) { open_region(path, member, manner); }, nothing);
+    const int kind = new_kind();
+    expect_it_stays([&](const Member& member) { open_region(kind, member, manner); }, nothing);
   }
 }
 
 TEST_F(Regions, OneThatHasSynchronisedStays) {
-  const int path = new_path();
+  const int kind = new_kind();
   int calls = 0;
   expect_it_stays(
       [&](const Member& member) {
-        open_region(path, member);
+        open_region(kind, member);
         ++calls;
       },
       [&](int /*number*/, int /*size*/) {
@@ -120,13 +120,13 @@ std::vector<std::set<int>> modes_after_a_change(Manner manner) {
   std::vector<std::set<int>> modes(3);
   std::thread([&] {
     omp_set_num_threads(3);
-    const int path = new_path();
+    const int kind = new_kind();
     for (int call = 0; call < 40; ++call) {
       if (call == 20) std::fesetround(FE_UPWARD);
       const Member note = [&](int number, int /*size*/) {
         if (call >= 20) modes[number].insert(std::fegetround());
       };
-      open_region(path, note, manner);
+      open_region(kind, note, manner);
       std::this_thread::sleep_for(200us);
     }
   }).join();
@@ -183,11 +183,11 @@ TEST_F(Regions, AHugeOneAfterShortOnesIsHandedOn) {
 TEST_F(Regions, WakeUpsFollowTheWorkAndNotTheTeam) {
   omp_set_num_threads(72);
   const auto wakeups_of = [](int busy_members, std::chrono::nanoseconds work) {
-    const int path = new_path();
+    const int kind = new_kind();
     long before = 0;
     for (int call = 0; call < 5; ++call) {
       before = counter("wakeups");
-      open_region(path, [&](int number, int /*size*/) {
+      open_region(kind, [&](int number, int /*size*/) {
         if (number < busy_members) work_for(work);
       });
       std::this_thread::sleep_for(1ms);

@@ -41,7 +41,7 @@ inline void work_for(std::chrono::nanoseconds time) {
   }
 }
 
-inline int new_path() {
+inline int new_kind() {
   static std::atomic<int> next = 0;
   return next++;
 }
@@ -49,7 +49,7 @@ inline int new_path() {
 /// Opens short regions, a pause apart, and `last` in the place of one that is expected to move.
 /// `last` may yet find itself on the team. False if none of them moved.
 inline bool after_a_streak(const own_aten::Member& last, std::chrono::nanoseconds work = {}) {
-  const int path = new_path();
+  const int kind = new_kind();
   std::atomic<int> streak = 0;
   const own_aten::Member usual = [&](int number, int /*size*/) {
     work_for(work);
@@ -57,7 +57,7 @@ inline bool after_a_streak(const own_aten::Member& last, std::chrono::nanosecond
   };
   for (int call = 0; call < 40; ++call) {
     const bool is_last = streak >= 2;
-    own_aten::open_region(path, is_last ? last : usual);
+    own_aten::open_region(kind, is_last ? last : usual);
     if (is_last) return true;
     std::this_thread::sleep_for(200us);
   }
