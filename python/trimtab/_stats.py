@@ -38,14 +38,14 @@ class FillStats(TypedDict):
 
 
 class PoolStats(TypedDict):
-    """The thread pool's counters. `size` and `wake_up_seconds` are its present state."""
+    """The thread pool's counters. `size` and `wakeup_seconds` are its present state."""
 
     size: int
     shared_loops: int
-    wake_ups: int
+    wakeups: int
     threads_started: int
     threads_refused: int
-    wake_up_seconds: float
+    wakeup_seconds: float
 
 
 class WriteStats(TypedDict):

@@ -7,9 +7,9 @@ namespace trimtab::parallel {
 
 void describe(os::Text& json) {
   json << R"({"size": )" << pool_size(now()) << R"(, "shared_loops": )" << counters.shared_loops
-       << R"(, "wake_ups": )" << counters.wake_ups << R"(, "threads_started": )"
+       << R"(, "wakeups": )" << counters.wakeups << R"(, "threads_started": )"
        << counters.threads_started << R"(, "threads_refused": )" << counters.threads_refused
-       << R"(, "wake_up_seconds": )" << static_cast<std::uint64_t>(wake_cost.get()) << "e-9}";
+       << R"(, "wakeup_seconds": )" << static_cast<std::uint64_t>(wake_cost.get()) << "e-9}";
 }
 
 }  // namespace trimtab::parallel

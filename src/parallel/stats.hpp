@@ -9,7 +9,7 @@ namespace trimtab::parallel {
 
 struct Counters {
   alignas(64) std::atomic<std::uint64_t> shared_loops = 0;
-  alignas(64) std::atomic<std::uint64_t> wake_ups = 0;  ///< Starting a thread is one too.
+  alignas(64) std::atomic<std::uint64_t> wakeups = 0;  ///< Starting a thread is one too.
   std::atomic<std::uint64_t> threads_started = 0;
   std::atomic<std::uint64_t> threads_refused = 0;
 };

@@ -30,7 +30,7 @@ bool Worker::offer(Seat& seat, bool may_wake) {
   if (!state_.compare_exchange_strong(state, reinterpret_cast<std::uintptr_t>(&seat))) {
     return state == kNoThread && may_wake && start_with(seat);
   }
-  if (wake()) ++counters.wake_ups;
+  if (wake()) ++counters.wakeups;
   return true;
 }
 
@@ -53,7 +53,7 @@ bool Worker::start_with(Seat& seat) {
   const os::KeptErrno kept;
   if (os::start_quiet_thread(body, this, 0)) {
     ++counters.threads_started;
-    ++counters.wake_ups;
+    ++counters.wakeups;
     return true;
   }
   ++counters.threads_refused;

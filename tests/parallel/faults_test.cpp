@@ -165,12 +165,12 @@ TEST_F(Workers, AndCallersSpinOnlyBrieflyWhileTheyWait) {
 TEST_F(Workers, HaveTheirWakeUpsTimedEvenIfNoLoopSeemsToPay) {
   const auto cost_is_measured = [] {
     set_pool_size(2);
-    const double guess = pool_stat("wake_up_seconds");
+    const double guess = pool_stat("wakeup_seconds");
     return eventually([&] {
       parallel_for(100, {.operations = 2e9 * guess / 100}, [&](std::size_t begin, std::size_t end) {
         keep_busy(1ns * static_cast<long>(1e9 * guess / 100 * static_cast<double>(end - begin)));
       });
-      return pool_stat("wake_up_seconds") != guess;
+      return pool_stat("wakeup_seconds") != guess;
     });
   };
   EXPECT_IN_NEW_PROCESS(cost_is_measured(), "");

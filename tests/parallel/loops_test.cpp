@@ -110,7 +110,7 @@ TEST_F(Loops, ThatProveLongerThanDeclaredGetMoreThreads) {
   set_pool_size(72);
   std::mutex mutex;
   std::set<std::thread::id> threads;
-  const Cost cost{.operations = 2 * 3e9 * pool_stat("wake_up_seconds") / 1000};
+  const Cost cost{.operations = 2 * 3e9 * pool_stat("wakeup_seconds") / 1000};
 
   parallel_for(1000, cost, [&](std::size_t begin, std::size_t end) {
     std::this_thread::sleep_for(1ms * (end - begin));
@@ -391,17 +391,17 @@ TEST_F(Loops, FromCNameWhatIsWrong) {
 /// keeps one call's timing from the next. The least of five tries leaves out those that were
 /// preempted, and so really were longer.
 template <int Site>
-double wake_ups_for(double length) {
+double wakeups_for(double length) {
   const auto run = [length]<int Try>() {
     std::this_thread::sleep_for(1ms);
     EXPECT_TRUE(eventually(other_threads_sleep));
-    const double nanoseconds = length * pool_stat("wake_up_seconds") * 1e9 / 100;
-    const double before = pool_stat("wake_ups");
+    const double nanoseconds = length * pool_stat("wakeup_seconds") * 1e9 / 100;
+    const double before = pool_stat("wakeups");
     parallel_for(100, {.operations = 2 * nanoseconds}, [=](std::size_t begin, std::size_t end) {
       keep_busy(1ns * static_cast<long>(nanoseconds * static_cast<double>(end - begin)) +
                 1ns * (Site + Try));
     });
-    return pool_stat("wake_ups") - before;
+    return pool_stat("wakeups") - before;
   };
   return std::min({run.template operator()<0>(), run.template operator()<1>(),
                    run.template operator()<2>(), run.template operator()<3>(),
@@ -412,26 +412,26 @@ TEST_F(WakeUps, FollowTheWorkAndNotThePoolsSize) {
   set_pool_size(72);
   for (int round = 0; round < 2; ++round) {
     ASSERT_TRUE(eventually(other_threads_sleep));
-    const double before = pool_stat("wake_ups");
+    const double before = pool_stat("wakeups");
     ASSERT_TRUE(threads_meet(72));
-    EXPECT_EQ(pool_stat("wake_ups") - before, 71);
+    EXPECT_EQ(pool_stat("wakeups") - before, 71);
   }
   // A loop's own wake-ups move their measured cost, and so may earn it a few more threads.
   const auto between = [](double value, int least, int most) {
     return value >= least && value <= most;
   };
-  EXPECT_EQ(wake_ups_for<0>(0.01), 0);
-  EXPECT_EQ(wake_ups_for<1>(1.5), 0);
-  EXPECT_PRED3(between, wake_ups_for<2>(2.5), 1, 2);
-  EXPECT_PRED3(between, wake_ups_for<3>(4.5), 3, 6);
-  EXPECT_PRED3(between, wake_ups_for<4>(12.5), 4, 18);
+  EXPECT_EQ(wakeups_for<0>(0.01), 0);
+  EXPECT_EQ(wakeups_for<1>(1.5), 0);
+  EXPECT_PRED3(between, wakeups_for<2>(2.5), 1, 2);
+  EXPECT_PRED3(between, wakeups_for<3>(4.5), 3, 6);
+  EXPECT_PRED3(between, wakeups_for<4>(12.5), 4, 18);
 }
 
 TEST_F(WakeUps, AreNoneForSmallLoops) {
   set_pool_size(72);
-  const double before = pool_stat("wake_ups");
+  const double before = pool_stat("wakeups");
   for (int round = 0; round < 1000; ++round) ASSERT_TRUE(covers(100, {4, 1}));
-  EXPECT_EQ(pool_stat("wake_ups"), before);
+  EXPECT_EQ(pool_stat("wakeups"), before);
 }
 
 }  // namespace

@@ -19,13 +19,13 @@ struct Machine {
   Streak streak{};
   Instant time = 1'000'000'000;
   std::size_t awake = 0;
-  std::size_t wake_ups = 0;
+  std::size_t wakeups = 0;
 
   Plan loop(Time work, Time gap) {
     time += static_cast<Instant>(gap);
     if (gap >= kWakeUp) awake = 0;
     const Plan plan = streak.plan(work, time, kWakeUp, awake, size);
-    wake_ups += plan.threads - std::min(plan.threads, awake + 1);
+    wakeups += plan.threads - std::min(plan.threads, awake + 1);
     awake = plan.threads - 1;
     time += static_cast<Instant>(work) / static_cast<Instant>(plan.threads);
     streak.loop_ended(time);
@@ -52,28 +52,28 @@ TEST(Plan, WakesWorkersOnceForAStreakOfShortLoops) {
   Machine machine;
   EXPECT_EQ(machine.loop(5000, 100).threads, 1U);
   EXPECT_EQ(machine.loops(1000, 5000, 100).threads, 5U);
-  EXPECT_EQ(machine.wake_ups, 4U);
+  EXPECT_EQ(machine.wakeups, 4U);
 }
 
 TEST(Plan, WakesNobodyForLoopsThatFillLittleOfTheTime) {
   Machine machine;
   machine.loops(1000, 2000, 9000);
-  EXPECT_EQ(machine.wake_ups, 0U);
+  EXPECT_EQ(machine.wakeups, 0U);
 }
 
 TEST(Plan, RarelyTriesAWakeUpForLoopsThatNearlyPay) {
   Machine near;
   near.loops(10'000, kWakeUp, 1e6);
-  EXPECT_GT(near.wake_ups, 10U);
-  EXPECT_LT(near.wake_ups, 100U);
+  EXPECT_GT(near.wakeups, 10U);
+  EXPECT_LT(near.wakeups, 100U);
 
   Machine far;
   far.loops(10'000, kWakeUp / 3, 1e6);
-  EXPECT_EQ(far.wake_ups, 0U);
+  EXPECT_EQ(far.wakeups, 0U);
 
   Machine alone{.size = 1};
   alone.loops(10'000, kWakeUp, 1e6);
-  EXPECT_EQ(alone.wake_ups, 0U);
+  EXPECT_EQ(alone.wakeups, 0U);
 }
 
 TEST(Plan, NeverSpendsMoreOnWakeUpsThanTheLoopsLast) {
@@ -84,8 +84,8 @@ TEST(Plan, NeverSpendsMoreOnWakeUpsThanTheLoopsLast) {
     machine.loop(work, 100);
     total += work;
   }
-  EXPECT_GT(machine.wake_ups, 100U);
-  EXPECT_LE(static_cast<double>(machine.wake_ups) * kWakeUp, total);
+  EXPECT_GT(machine.wakeups, 100U);
+  EXPECT_LE(static_cast<double>(machine.wakeups) * kWakeUp, total);
 }
 
 TEST(Plan, LetsWorkersSpinOnlyWhileLoopsComeInStreaks) {
