@@ -2,7 +2,7 @@
 # docs/development.md describes them.
 
 JOBS ?= $(shell nproc)
-SANITIZERS ?= address undefined thread
+SANITIZERS ?= address-undefined thread
 FUZZ_SECONDS ?= 10
 
 BIN := .venv/bin
@@ -17,7 +17,7 @@ CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS)
 SOURCES = $(shell find include src python tests bench examples -regex '.*\.[ch]\(pp\)?' | sort)
 
 .NOTPARALLEL:
-.PHONY: help demo test bench lint format sanitize fuzz clean
+.PHONY: help demo test bench lint format sanitize sanitized-tests fuzz fuzzers clean
 
 help:
 	@echo 'make demo      build, and compare a NumPy program with and without Trimtab'
@@ -70,17 +70,21 @@ format:
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
 
-sanitize:
+sanitized-tests:
 	@scripts/install-system-packages build test
+	@for sanitizer in $(SANITIZERS); do $(call build,$$sanitizer,trimtab_tests) || exit; done
+
+sanitize: sanitized-tests
 	@for sanitizer in $(SANITIZERS); do \
-	  $(call build,$$sanitizer,trimtab_tests) || exit; \
 	  scripts/without-aslr $(CTEST) --test-dir build/$$sanitizer || exit; \
 	done
 
-fuzz:
+fuzzers:
 	@scripts/install-system-packages build test fuzz
 	$(CMAKE) --preset fuzz -DTRIMTAB_FUZZ_SECONDS=$(FUZZ_SECONDS)
 	cmake --build build/fuzz -j $(JOBS) --target trimtab_fuzzers
+
+fuzz: fuzzers
 	scripts/without-aslr $(CTEST) --test-dir build/fuzz --label-regex fuzz
 
 clean:

@@ -15,9 +15,10 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion)
 add_compile_options(-Wno-sign-conversion)
 
 if(TRIMTAB_SANITIZER)
-  if(NOT TRIMTAB_SANITIZER MATCHES "^(address|undefined|thread)$")
+  if(NOT TRIMTAB_SANITIZER MATCHES "^(address|undefined|address,undefined|thread)$")
     message(FATAL_ERROR
-      "TRIMTAB_SANITIZER is '${TRIMTAB_SANITIZER}'. Choose address, undefined or thread.")
+      "TRIMTAB_SANITIZER is '${TRIMTAB_SANITIZER}'. "
+      "Choose address, undefined, address,undefined or thread.")
   endif()
   add_compile_options(
     -fsanitize=${TRIMTAB_SANITIZER} -fno-sanitize-recover=all -fno-omit-frame-pointer)
