@@ -58,7 +58,7 @@ std::vector<InstructionSet> instruction_sets() {
 TEST(RandomFill, DrawsWhatTheStandardGeneratorDrawsAfterStepsAndJumps) {
   for (const InstructionSet set : instruction_sets()) {
     GeneratorState state = seeded(7);
-    std::mt19937 reference(7);
+    std::mt19937 reference(7);  // NOLINT(bugprone-random-generator-seed): it must repeat.
     for (const std::int64_t skipped : {0, 1, 623, 3073, int{kShortestJump} + 1999}) {
       ASSERT_EQ(skip(Line{skipped}.uniform(nullptr), state, {set}), nullptr);
       reference.discard(skipped);
@@ -72,7 +72,7 @@ TEST(RandomFill, DrawsWhatTheStandardGeneratorDrawsAfterStepsAndJumps) {
 }
 
 TEST(RandomFill, OneLongSkipEqualsTwoShorterOnes) {
-  std::mt19937_64 choices(1);
+  std::mt19937_64 choices(1);  // NOLINT(bugprone-random-generator-seed): it must repeat.
   for (const int digits : {23, 32, 33, 45, 56}) {
     const auto first = static_cast<std::int64_t>(choices() >> (64 - digits));
     const auto second = static_cast<std::int64_t>(choices() >> 40);
@@ -87,7 +87,7 @@ TEST(RandomFill, OneLongSkipEqualsTwoShorterOnes) {
 
 /// No one PyTorch has every variant. The buffers have no margin, for the sanitizers' sake.
 TEST(RandomFill, EveryVariantIsTheSameByAnyMeans) {
-  std::mt19937 choices(2);
+  std::mt19937 choices(2);  // NOLINT(bugprone-random-generator-seed): it must repeat.
   GeneratorState state = seeded(2);
   for (std::size_t kind = 0; kind < 16 * kVariants.size(); ++kind) {
     const Line line{

@@ -51,6 +51,7 @@ GeneratorState first_state() {
   state.seeded = 1;
   // Any words will do. These come from Knuth's 64-bit linear congruential generator.
   std::uint64_t random = 1;
+  // NOLINTNEXTLINE(modernize-loop-convert): no reference can be bound to a packed member.
   for (std::size_t i = 0; i < kStateWords; ++i) {
     random = random * 6364136223846793005U + 1442695040888963407U;
     state.words[i] = random >> 32;

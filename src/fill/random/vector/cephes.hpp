@@ -5,8 +5,8 @@
 /// The highest power's coefficient comes first.
 template <class... Rest>
 HWY_INLINE Several<Floats> horner(const Several<Floats>& x, float first, Rest... rest) {
-  Several<Floats> sum;
-  sum.fill(floats(first));
+  Several<Floats> sum{};
+  for (Floats& each : sum) each = floats(first);
 #pragma GCC unroll 8
   for (const float coefficient : {rest...}) {
     for (std::size_t i = 0; i < kAbreast; ++i) sum[i] = fused(sum[i], x[i], floats(coefficient));
@@ -18,8 +18,8 @@ HWY_INLINE Several<Floats> horner(const Several<Floats>& x, float first, Rest...
 HWY_INLINE Several<Floats> logarithms(const Several<Floats>& values) {
   // A value is 2^exponent * (1 + x), with 1 + x from sqrt(1/2) up to sqrt(2). All this is exact.
   const auto root_of_half = hn::BitCast(kI32, floats(0.707106781186547524F));
-  Several<Floats> exponent;
-  Several<Floats> x;
+  Several<Floats> exponent{};
+  Several<Floats> x{};
   for (std::size_t i = 0; i < kAbreast; ++i) {
     const auto above = hn::Sub(hn::BitCast(kI32, values[i]), root_of_half);
     exponent[i] = hn::ConvertTo(kF32, hn::ShiftRight<23>(above));
@@ -67,8 +67,8 @@ HWY_INLINE Several<Direction> directions_of(const Several<Words>& angles) {
   constexpr float kRadians = static_cast<float>(2 * std::numbers::pi) / (4 * kQuarterTurn);
   // The nearest whole number of quarter turns is taken off, with pi / 2 in three parts. Cephes
   // finds that number from the radians, and gets the same for each of the 2^24 angles.
-  Several<Words> quarters;
-  Several<Floats> x;
+  Several<Words> quarters{};
+  Several<Floats> x{};
   for (std::size_t i = 0; i < kAbreast; ++i) {
     quarters[i] = hn::And(hn::Add(angles[i], words_of(kQuarterTurn / 2)), words_of(-kQuarterTurn));
     x[i] = hn::Mul(as_floats(angles[i]), floats(kRadians));
@@ -78,7 +78,7 @@ HWY_INLINE Several<Direction> directions_of(const Several<Words>& angles) {
       x[i] = fused(as_floats(quarters[i]), floats(part / kQuarterTurn), x[i]);
     }
   }
-  Several<Floats> square;
+  Several<Floats> square{};
   for (std::size_t i = 0; i < kAbreast; ++i) square[i] = hn::Mul(x[i], x[i]);
   Several<Floats> sine = horner(square, -1.9515295891e-4F, 8.3321608736e-3F, -1.6666654611e-1F);
   for (std::size_t i = 0; i < kAbreast; ++i) {
@@ -89,7 +89,7 @@ HWY_INLINE Several<Direction> directions_of(const Several<Words>& angles) {
   for (std::size_t i = 0; i < kAbreast; ++i) {
     cosine[i] = fused(hn::Mul(cosine[i], square[i]), square[i], hn::Mul(square[i], floats(-0.5F)));
   }
-  Several<Direction> directions;
+  Several<Direction> directions{};
   for (std::size_t i = 0; i < kAbreast; ++i) {
     directions[i] = turned(hn::Add(cosine[i], floats(1)), sine[i], quarters[i]);
   }

@@ -45,7 +45,7 @@ void add_windows(const std::uint32_t* words, const std::uint16_t* starts, std::s
   // 624 is 13 * 48, and 13 vectors fit in the registers of every instruction set.
   constexpr std::size_t kVectors = 13;
   for (std::size_t part = 0; part < kStateWords; part += kVectors * kLanes) {
-    std::array<Words, kVectors> sums;
+    std::array<Words, kVectors> sums{};
 #pragma GCC unroll 13
     for (std::size_t i = 0; i < kVectors; ++i) sums[i] = hn::LoadU(kU32, sum + part + i * kLanes);
     for (std::size_t term = 0; term < count; ++term) {

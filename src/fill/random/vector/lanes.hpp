@@ -22,6 +22,9 @@ constexpr std::size_t kLongLanes = hn::MaxLanes(kF64);
 /// The processor looks only about 60 vector instructions ahead, and most here wait for the one
 /// before. So long chains are computed for this many vectors side by side. More would not fit in
 /// AVX2's registers.
+///
+/// Initialise it with braces. The array's own constructor is compiled for no instruction set, and
+/// on AArch64 cannot call those of the vectors.
 constexpr std::size_t kAbreast = 4;
 template <class Vector>
 using Several = std::array<Vector, kAbreast>;

@@ -40,7 +40,7 @@ constexpr std::uint32_t kDigitsOfFloat = 0xffffff;
 
 HWY_INLINE void find_radii(std::uint32_t* stretch) {
   for (std::size_t first = 0; first < kStretchRadii; first += kAbreast) {
-    Several<Floats> complements;
+    Several<Floats> complements{};
     for (std::size_t i = 0; i < kAbreast; ++i) {
       Words outputs = hn::Load(kU32, stretch + radii_at(first + i));
       if constexpr (kLanes == kNormalBlock) {
@@ -62,7 +62,7 @@ HWY_INLINE void find_radii(std::uint32_t* stretch) {
 
 HWY_INLINE void find_samples(std::uint32_t* stretch) {
   for (std::size_t first = 0; first < kStretchRadii; first += kAbreast) {
-    Several<Words> angles;
+    Several<Words> angles{};
     for (std::size_t i = 0; i < kAbreast; ++i) {
       angles[i] = hn::And(hn::Load(kU32, stretch + angles_at(first + i)), words_of(kDigitsOfFloat));
     }
@@ -82,7 +82,7 @@ void write_samples(const Recipe& recipe, const std::uint32_t* samples, std::size
   const Floats scale = floats(static_cast<float>(recipe.scale));
   const Floats offset = floats(static_cast<float>(recipe.offset));
   for (std::size_t index = 0; index < count; index += kAbreast * kLanes) {
-    Several<Floats> values;
+    Several<Floats> values{};
     for (std::size_t i = 0; i < kAbreast; ++i) {
       const Floats sample = hn::BitCast(kF32, hn::Load(kU32, samples + index + i * kLanes));
       if constexpr (Stepwise) {

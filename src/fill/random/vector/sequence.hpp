@@ -40,7 +40,7 @@ void output(std::uint32_t* words, std::size_t count, Range next_written) {
     for (std::size_t i = 0; i < kPrefetches; ++i, line += advance) {
       __builtin_prefetch(pointer_to(line), 1);
     }
-    Several<Words> drawn;
+    Several<Words> drawn{};
     for (std::size_t i = 0; i < kAbreast; ++i) drawn[i] = step(at + i * kLanes);
     for (std::size_t i = 0; i < kAbreast; ++i) {
       Words word = hn::Xor(drawn[i], hn::ShiftRight<11>(drawn[i]));

@@ -22,7 +22,7 @@ void uniform_floats(const Recipe& recipe, std::uint32_t* outputs, std::size_t co
   const Floats upper = floats(recipe.wraps ? static_cast<float>(recipe.upper) : __builtin_nanf(""));
   const Wrap wrap = is_half(Type) ? wrap_for(recipe) : Wrap{};
   for (std::size_t index = 0; index < count; index += kAbreast * kLanes) {
-    Several<Floats> values;
+    Several<Floats> values{};
     for (std::size_t i = 0; i < kAbreast; ++i) {
       const Floats digits = as_floats(hn::And(hn::Load(kU32, outputs + index + i * kLanes), mask));
       values[i] = multiply_add<Fused>(hn::Mul(digits, unit), scale, offset);
