@@ -1,7 +1,6 @@
 // fills_bench OPERATION SECONDS SIZE,... CONTENDER,...
 // At each size the contenders take turns of SECONDS. Prints a line for each size and contender:
 // those two, a call's time and CPU time, and a checksum of the result.
-#include <omp.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <sys/mman.h>
 
@@ -20,6 +19,10 @@
 #include "timing.hpp"
 #include "trimtab/fill/fill.hpp"
 #include "trimtab/trimtab.h"
+
+// omp.h belongs to the compiler, so clang-tidy has none.
+extern "C" int omp_get_thread_num();
+extern "C" int omp_get_num_threads();
 
 namespace trimtab::bench {
 namespace {
@@ -117,10 +120,8 @@ struct Tensors {
   Tensors& operator=(const Tensors&) = delete;
 
   DLManagedTensorVersioned describe(float* data) {
-    DLManagedTensorVersioned tensor{};
-    tensor.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
-    tensor.dl_tensor = {data, {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shape.data(), strides.data(), 0};
-    return tensor;
+    const DLTensor tensor{data, {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shape.data(), strides.data(), 0};
+    return {{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION}, nullptr, nullptr, 0, tensor};
   }
 
   std::array<std::int64_t, 2> shape;

@@ -49,10 +49,10 @@ BorrowedTensor::BorrowedTensor(nb::handle producer, Access access)
       throw nb::buffer_error("the tensor exports only a copy of itself, so writes would be lost");
     }
   } else if (PyCapsule_IsValid(capsule, kLegacy) != 0) {
-    DLManagedTensorVersioned tensor{};
-    tensor.version.major = DLPACK_MAJOR_VERSION;
-    tensor.dl_tensor =
-        static_cast<const DLManagedTensor*>(PyCapsule_GetPointer(capsule, kLegacy))->dl_tensor;
+    const auto* legacy =
+        static_cast<const DLManagedTensor*>(PyCapsule_GetPointer(capsule, kLegacy));
+    const DLManagedTensorVersioned tensor{
+        {DLPACK_MAJOR_VERSION, 0}, nullptr, nullptr, 0, legacy->dl_tensor};
     check(detail::make_view(tensor, view_));
   } else {
     refuse_type(producer, "gave no unused DLPack capsule from its __dlpack__");

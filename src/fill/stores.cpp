@@ -3,14 +3,11 @@
 #include <algorithm>
 #include <atomic>
 
+#include "fill/random/kernels.hpp"
 #include "os/units.hpp"
 
 #ifdef __x86_64__
 #include <emmintrin.h>
-#endif
-#if defined(__x86_64__) && __has_include(<sys/platform/x86.h>)
-#include <sys/platform/x86.h>
-#define TRIMTAB_AVX2 1
 #endif
 
 namespace trimtab::fills {
@@ -156,7 +153,7 @@ bool copy_narrow(std::byte* to, const std::byte* from, std::size_t size) noexcep
   return true;
 }
 
-#ifdef TRIMTAB_AVX2
+#ifdef __x86_64__
 template <bool Prefetch>
 [[gnu::target("avx2"), gnu::aligned(64)]] bool set_wide(std::byte* to, std::size_t size,
                                                         Words words, std::size_t period) noexcept {
@@ -172,21 +169,24 @@ template <Method How>
   copy_lines<How, Wide>(to, from, size);
   return true;
 }
+
+bool has_avx2() {
+  return fill::random::best_instruction_set() != fill::random::InstructionSet::kBaseline;
+}
 #endif
 
-// glibc has the answer at hand. The compiler's own test would run CPUID at load, in every process.
 template <bool Prefetch>
 SetLoop* widest_set() {
-#ifdef TRIMTAB_AVX2
-  if (CPU_FEATURE_ACTIVE(AVX2)) return set_wide<Prefetch>;
+#ifdef __x86_64__
+  if (has_avx2()) return set_wide<Prefetch>;
 #endif
   return set_narrow<Prefetch>;
 }
 
 template <Method How>
 CopyLoop* widest_copy() {
-#ifdef TRIMTAB_AVX2
-  if (CPU_FEATURE_ACTIVE(AVX2)) return copy_wide<How>;
+#ifdef __x86_64__
+  if (has_avx2()) return copy_wide<How>;
 #endif
   return copy_narrow<How>;
 }

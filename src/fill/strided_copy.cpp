@@ -101,7 +101,7 @@ void copy_tile(std::byte* to, const std::byte* from, std::size_t run, Axis acros
     from = buffer.data();
     across.from = rows.to;
   }
-  if constexpr (Size != 0 && Size < sizeof(Row)) {
+  if constexpr (Size != 0 && Size <= 8) {
     if (across.to == Size && down.from == Size) return transpose_tile<Size>(to, from, across, down);
   }
   copy_rectangle<Size>(to, from, run, across, down);
@@ -115,7 +115,7 @@ void copy_tiles(Layout& layout) {
   const Axis down = layout.axes[1];
   // Nearly square, unless one axis is short: then the other takes up the room.
   const std::size_t area = std::bit_floor(kTileBytes / run);
-  const std::size_t side = std::size_t{1} << (std::bit_width(area) - 1) / 2;
+  const std::size_t side = std::size_t{1} << std::bit_width(area / 2) / 2;
   const std::size_t width =
       std::min(across.length, area / std::bit_ceil(std::min(side, down.length)));
   const std::size_t height = std::min(down.length, area / std::bit_ceil(width));

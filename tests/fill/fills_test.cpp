@@ -55,16 +55,14 @@ struct Shape {
   [[nodiscard]] std::int64_t size() const { return dtype.bits / 8 * std::int64_t{dtype.lanes}; }
 
   DLManagedTensorVersioned over(void* buffer) {
-    DLManagedTensorVersioned tensor{};
-    tensor.version.major = 1;
-    tensor.dl_tensor = {.data = buffer,
-                        .device = {kDLCPU, 0},
-                        .ndim = static_cast<std::int32_t>(lengths.size()),
-                        .dtype = dtype,
-                        .shape = lengths.data(),
-                        .strides = strides.empty() ? nullptr : strides.data(),
-                        .byte_offset = static_cast<std::uint64_t>(offset)};
-    return tensor;
+    const DLTensor tensor{.data = buffer,
+                          .device = {kDLCPU, 0},
+                          .ndim = static_cast<std::int32_t>(lengths.size()),
+                          .dtype = dtype,
+                          .shape = lengths.data(),
+                          .strides = strides.empty() ? nullptr : strides.data(),
+                          .byte_offset = static_cast<std::uint64_t>(offset)};
+    return {{1, 0}, nullptr, nullptr, 0, tensor};
   }
 
   // Where each element is, in row-major order.
