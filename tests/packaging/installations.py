@@ -29,5 +29,14 @@ def assert_command_works(command, root):
     assert process["memory"]["peak_live"] >= 8 << 20
 
 
+FILLS_OUTPUT = """\
+1 0 0 7
+0 1 0 7
+0 0 1 7
+7 7 7 7
+refused: the value 1e+39 is outside the range of float32
+"""
+
+
 def assert_example_output(output):
     assert re.fullmatch(r"refused: .*limit.*\nlive: 32 MiB\n", output)

@@ -1,7 +1,7 @@
 import shlex
 
 import pytest
-from installations import assert_command_works, assert_example_output, run
+from installations import FILLS_OUTPUT, assert_command_works, assert_example_output, run
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +30,7 @@ def test_find_package_builds_the_example(prefix, source_dir, tmp_path, language)
     run("cmake", "-GNinja", "-S", example, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", tmp_path)
     assert_example_output(run(tmp_path / "heap"))
+    assert run(tmp_path / "fills") == FILLS_OUTPUT
     for size in (1, 3):
         assert run(tmp_path / "loops", TRIMTAB_POOL_SIZE=size) == "sum: 1.644933\n"
 
@@ -43,6 +44,20 @@ def test_pkg_config_builds_the_example(prefix, source_dir, tmp_path, compiler, e
     source = source_dir / "examples" / example
     run(*compiler.split(), source, "-o", tmp_path / "heap", *shlex.split(flags))
     assert_example_output(run(tmp_path / "heap", LD_LIBRARY_PATH=pc_file.parent.parent))
+
+
+@pytest.mark.parametrize(
+    ("compiler", "example"), [("cc -std=c99", "c/fills.c"), ("c++ -std=c++17", "cpp/fills.cpp")]
+)
+def test_the_fills_need_only_the_oldest_standard(prefix, source_dir, compiler, example):
+    strict = ["-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+    run(*compiler.split(), *strict, f"-I{prefix}/include", source_dir / "examples" / example)
+
+
+def test_a_header_that_is_not_dlpack_is_refused(source_dir, tmp_path):
+    option = f"-DTRIMTAB_DLPACK_HEADER={source_dir}/LICENSE"
+    with pytest.raises(AssertionError, match=r"is\s+not\s+dlpack.h\s+1.1"):
+        run("cmake", "-GNinja", "-S", source_dir, "-B", tmp_path, option)
 
 
 def test_a_plain_build_needs_no_python_and_no_test_library(source_dir, tmp_path):
