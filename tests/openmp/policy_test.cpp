@@ -128,6 +128,17 @@ TEST(Pacing, TheTeamSpinsThroughTheGapsOfABusyProgram) {
   EXPECT_LT(program.linger, 1ms);
 }
 
+TEST(Pacing, WholeMillisecondsAreSpunOnlyWhereTheyPay) {
+  Program program{.pacing = Pacing(1ms)};
+  for (int call = 0; call < 50; ++call) {
+    program.open(1100us, 5us);
+    program.open(5us, 5us);
+  }
+  EXPECT_EQ(program.linger, 0ms);
+  program.repeat(30us, 1us);
+  EXPECT_EQ(program.linger, 1ms);
+}
+
 TEST(Pacing, ABusyTeamIsWatchedNowAndThenAndAnIdleOneAlways) {
   Program program;
   program.repeat(10us, 50us);

@@ -60,7 +60,7 @@ Caller* Caller::get() {
   pthread_setspecific(exit_key, own_caller);
   own_caller->cpus = 0;
   own_caller->settled = {};
-  own_caller->pacing = {};
+  own_caller->pacing = Pacing(Waiting::step());
   own_caller->waiting = {};
   return own_caller;
 }

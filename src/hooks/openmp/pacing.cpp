@@ -32,10 +32,6 @@ os::Duration nudge(os::Duration estimate, os::Duration sample) {
 
 void average(os::Duration& mean, os::Duration sample) { mean += (sample - mean) / 16; }
 
-os::Duration limit_at(std::size_t index, os::Duration wake_cost) {
-  return wake_cost * ((1 << index) / 2);
-}
-
 }  // namespace
 
 void Pacing::begin(os::Duration now, bool crowded) {
@@ -60,16 +56,22 @@ int Pacing::threads_for(Work work, int team, int cpus) const {
   return static_cast<int>(std::min<std::int64_t>({paying, busy_members, cpus}));
 }
 
+os::Duration Pacing::limit_at(std::size_t index) const {
+  const os::Duration limit = wake_cost_ * ((1 << index) / 2);
+  return step_ > 1ns ? (limit + step_ - 1ns) / step_ * step_ : limit;
+}
+
 os::Duration Pacing::linger() const {
   if (crowded_) return {};
   const auto* best = std::min_element(regrets_.begin(), regrets_.end());
   const os::Duration credit = credit_ - (start_ - team_end_);
-  return std::max(limit_at(static_cast<std::size_t>(best - regrets_.begin()), wake_cost_), credit);
+  return std::max(limit_at(static_cast<std::size_t>(best - regrets_.begin())),
+                  credit - credit % step_);
 }
 
 void Pacing::score_limits(os::Duration gap) {
   for (std::size_t i = 0; i < regrets_.size(); ++i) {
-    const os::Duration limit = limit_at(i, wake_cost_);
+    const os::Duration limit = limit_at(i);
     average(regrets_[i], gap <= limit ? gap / kSpinRate : limit / kSpinRate + wake_cost_);
   }
 }

@@ -11,6 +11,10 @@ namespace trimtab::hooks::openmp {
 
 class Pacing {
  public:
+  Pacing() = default;
+  /// For a runtime that can only spin for multiples of `step`.
+  explicit Pacing(os::Duration step) : step_(step) {}
+
   /// Comes before every region.
   void begin(os::Duration now, bool crowded);
 
@@ -38,8 +42,11 @@ class Pacing {
 
  private:
   [[nodiscard]] os::Duration price() const;
+  [[nodiscard]] os::Duration limit_at(std::size_t index) const;
   void score_limits(os::Duration gap);
   void note_use_of_team(os::Duration end, os::Duration work, bool needed_team);
+
+  os::Duration step_{1};
 
   // What a region costs beyond its work, on a team that sleeps and on one that spins. These are
   // first guesses, which every run on the team corrects.

@@ -105,6 +105,8 @@ bool Waiting::is_users_choice() {
   return control.load(std::memory_order_relaxed) == Control::kUsers;
 }
 
+os::Duration Waiting::step() { return runtime.is_llvm() ? 1ms : 1ns; }
+
 void Waiting::limit_to(os::Duration limit) {
   if (control.load(std::memory_order_relaxed) != Control::kOurs) return;
   if (runtime.is_llvm()) {

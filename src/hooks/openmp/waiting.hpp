@@ -21,6 +21,8 @@ class Waiting {
   void restore() { limit_to(os::Duration::max()); }
 
   static bool is_users_choice();
+  /// Limits are rounded up to a multiple of this.
+  static os::Duration step();
 
  private:
   void limit_blocktime(os::Duration limit);
