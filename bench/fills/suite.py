@@ -80,7 +80,7 @@ def _judge_sizes(case: str, result: CaseResult, ours: str) -> Iterator[Verdict]:
 
 def _steepest_step(result: CaseResult, names: list[str]) -> float:
     """The most that the best time for a byte grows from one size to the next."""
-    costs = [
+    costs: list[float] = [
         min(median(result.series(who, f"seconds/{size}")) for who in names) / size for size in SIZES
     ]
     return max(after / before for before, after in pairwise(costs))

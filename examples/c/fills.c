@@ -6,7 +6,7 @@
 #include <trimtab/trimtab.h>
 
 int main(void) {
-  float data[4][4];
+  float data[4][4] = {{0}};
   int64_t shape[] = {4, 4};
   int64_t strides[] = {4, 1};
   const struct DLManagedTensorVersioned matrix = {

@@ -6,7 +6,7 @@
 #include <trimtab/fill/fill.hpp>
 
 int main() try {
-  float data[16];
+  float data[16] = {};
   const trimtab::TensorView matrix(data, {4, 4});
   const trimtab::TensorView column(data + 3, {4}, {4});
   trimtab::eye(matrix);
