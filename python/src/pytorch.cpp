@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "calls.hpp"
+#include "hooks/pytorch/binding.hpp"
 #include "hooks/pytorch/interface.hpp"
 
 namespace trimtab::python {
@@ -68,6 +69,7 @@ void bind_pytorch(nb::module_& module) {
       .def("take", call_with_note, nb::arg("address"), nb::arg("fill"))
       .def_ro("taken", &pytorch::Note::taken)
       .def_prop_ro("state", state_of);
+  module.def("smallest_large_fill", [] { return pytorch::kLargeFill; });
   module.def("attach_to_pytorch", attach);
   module.def("begin_running_fills", [] { return core().begin_running(); });
   module.def(

@@ -84,9 +84,11 @@ def test_a_load_of_the_wrong_shape_keeps_the_fill():
 ONES = torch.ones(SIDE, SIDE)
 WRITES = {
     "data": lambda t: t.data.copy_(ONES),
+    "parameter": lambda t: nn.Parameter(t).data.copy_(ONES),
     "transposed": lambda t: t.t().copy_(ONES),
     "broadcast": lambda t: t.copy_(ONES[0]),
     "index": lambda t: t.__setitem__(slice(None), ONES),
+    "one element": lambda t: t.__setitem__((1, 2), ONES[0, 0]),
     "halves": lambda t: (t[:40].copy_(ONES[:40]), t[40:].copy_(ONES[40:])),
     "a part": lambda t: t[1:].copy_(ONES[1:]),
     "a row": lambda t: t[3].zero_(),
@@ -117,6 +119,16 @@ def test_no_late_fill_overwrites_a_write(write):
         return tensor
 
     assert_same(build)
+
+
+@pytest.mark.parametrize(
+    "write", ["data", "parameter", "transposed", "broadcast", "index", "as integers"]
+)
+def test_a_whole_write_drops_the_fill(counts, write):
+    with deferred_init():
+        tensor = pending()
+        WRITES[write](tensor)
+    assert (counts.dropped, counts.run) == (1, 0)
 
 
 def test_memory_that_was_handed_out_before_the_fill_is_filled_at_once(counts):

@@ -55,7 +55,23 @@ def peek(tensor: torch.Tensor) -> float:
     return float(tensor.numpy()[1, 1])
 
 
+class Peeking(torch.Tensor):
+    @classmethod
+    def __torch_function__(cls, func, types, args=(), kwargs=None):
+        if func is torch.add:
+            return args[1].numpy().tobytes()
+        return super().__torch_function__(func, types, args, kwargs)
+
+
+def assigned(tensor):
+    target = torch.zeros(2, 2)
+    target[0, 0] = tensor[1, 1]
+    return target
+
+
 READS = {
+    "override": lambda t: torch.add(torch.ones(1).as_subclass(Peeking), t),
+    "assigned": assigned,
     "operator": lambda t: t @ t,
     "list argument": lambda t: torch.cat([t, t]),
     "keyword argument": lambda t: torch.add(input=torch.ones(1), other=t),
@@ -100,6 +116,22 @@ def test_a_read_finds_the_values(counts, read):
         tensor = pending()
         return READS[read](tensor), tensor
 
+    assert_same(build)
+    assert counts.deferred == 1
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_torchscript_saves_the_values(counts):
+    def build():
+        module = torch._C._create_module_with_type(builder.build().jit_type)
+        module.setattr("weight", pending())
+        saved = module.save_to_buffer()
+        unit = torch._C.CompilationUnit()
+        return torch._C.import_ir_module_from_buffer(unit, saved, None, {}, False).getattr("weight")
+
+    # This is what torch.jit.script does, which not every release has.
+    builder = torch._C.ConcreteModuleTypeBuilder(torch.nn.Identity)
+    builder.add_attribute("weight", torch._C.TensorType.get(), False, False)
     assert_same(build)
     assert counts.deferred == 1
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from .. import _native
 from ._ledger import Storage, ledger
 from ._pending import Draw, PendingFill
 
@@ -14,8 +15,6 @@ Arguments = tuple[Any, ...]
 Options = dict[str, Any]
 
 _FLOATS = {torch.float32, torch.float64, torch.bfloat16, torch.float16}
-# No smaller tensor has enough elements for the core to take its fill.
-_SMALLEST_BYTES = 8192
 
 
 def _overloads(names: str) -> set[Operator]:
@@ -52,10 +51,13 @@ def tensors_in(values: Iterable[object]) -> Iterator[torch.Tensor]:
             yield from tensors_in(value)
 
 
+def overrides_dispatch(kind: type[torch.Tensor]) -> bool:
+    return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
 def _storage_of(tensor: torch.Tensor) -> Storage | None:
     """None for a sparse or wrapping tensor, which may hold any other."""
-    wraps = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-    if wraps or tensor.is_nested or not torch._C._has_storage(tensor):
+    if overrides_dispatch(type(tensor)) or tensor.is_nested or not torch._C._has_storage(tensor):
         return None
     if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         return None
@@ -91,7 +93,7 @@ def _whole_private_storage(tensor: torch.Tensor) -> Storage | None:
 def _made(result: object) -> object:
     if type(result) is torch.Tensor and result.is_cpu and result.dtype in _FLOATS:
         storage = _storage_of(result)
-        if storage is not None and storage.nbytes() >= _SMALLEST_BYTES:
+        if storage is not None and result.numel() >= _native.smallest_large_fill():
             ledger.add(storage)
     return result
 

@@ -16,7 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from .. import _native
 from ._ledger import ledger
-from ._operations import Arguments, Operator, Options, aten, perform, use
+from ._operations import Arguments, Operator, Options, aten, overrides_dispatch, perform, use
 
 _DIRECT_METHODS = """
     data_ptr const_data_ptr untyped_storage storage _typed_storage storage_type is_shared
@@ -30,16 +30,32 @@ _DIRECT_USES = {
 }
 # These call the program's hooks, while the function mode is off its stack.
 _CALLING_BACK = {torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad}
+_PLAIN_OVERRIDES = (
+    vars(torch.Tensor)["__torch_function__"].__func__,
+    torch._C._disabled_torch_function_impl,
+)
+
+
+def _is_whole(index: object) -> bool:
+    parts = index if isinstance(index, tuple) else (index,)
+    return all(part is ... or (isinstance(part, slice) and part == slice(None)) for part in parts)
+
+
+def _overrides_functions(kind: type[torch.Tensor]) -> bool:
+    """Such code of a subclass runs while the function mode is off its stack."""
+    override = kind.__torch_function__
+    return getattr(override, "__func__", override) not in _PLAIN_OVERRIDES
 
 
 class _FunctionMode(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: Arguments = (), kwargs: Options | None = None
     ) -> Any:
-        if func in _DIRECT_USES:
+        # Assigning to one element can bypass the dispatcher.
+        if func in _DIRECT_USES or (func is torch.Tensor.__setitem__ and not _is_whole(args[1])):
             with torch._C.DisableTorchFunction():
                 use([*args, *(kwargs or {}).values()])
-        elif func in _CALLING_BACK:
+        if func in _CALLING_BACK or any(map(_overrides_functions, types)):
             ledger.settle_all()
         return func(*args, **(kwargs or {}))
 
@@ -57,8 +73,8 @@ class _DispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
         options = kwargs or {}
         # Other modes, subclasses and custom operators run code of their own, which this mode does
         # not see.
-        foreign = types or func.namespace != "aten" or torch._C._len_torch_dispatch_stack()
-        if foreign or _thread.modes is None:
+        foreign = any(map(overrides_dispatch, types)) or func.namespace != "aten"
+        if foreign or torch._C._len_torch_dispatch_stack() or _thread.modes is None:
             if ledger and func.namespace not in ("prim", "profiler"):
                 ledger.settle_all()
             return func(*args, **options)

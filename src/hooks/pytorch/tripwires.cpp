@@ -16,7 +16,7 @@ struct Tripwire {
   std::string_view symbol;
 };
 
-/// Each takes at most three integers or pointers, and returns at most one.
+/// Each takes at most six integers or pointers, and returns at most one.
 constexpr auto kTripwires = std::to_array<Tripwire>({
     // Every function, method and property that Python calls asks this first.
     {Route::kAnyCall, "_ZN2at4impl27torch_function_mode_enabledEv"},
@@ -24,12 +24,25 @@ constexpr auto kTripwires = std::to_array<Tripwire>({
     {Route::kExport, "_ZN2at17toDLPackVersionedERKNS_6TensorE"},
     {Route::kExport, "_ZN2at25toDLPackVersionedReadOnlyERKNS_6TensorE"},
     {Route::kExport, "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensorb"},
+    // TorchScript saves a module's tensors straight from their memory.
+    {Route::kExport,
+     "_ZNK5torch3jit6Module16_save_for_mobileERKNSt7__cxx1112basic_stringIcSt11char_traitsIc"
+     "ESaIcEEERKSt13unordered_mapIS7_S7_St4hashIS7_ESt8equal_toIS7_ESaISt4pairIS8_S7_EEEbb"},
+    {Route::kExport,
+     "_ZNK5torch3jit6Module16_save_for_mobileERSoRKSt13unordered_mapINSt7__cxx1112basic_stri"
+     "ngIcSt11char_traitsIcESaIcEEES9_St4hashIS9_ESt8equal_toIS9_ESaISt4pairIKS9_S9_EEEbb"},
+    {Route::kExport,
+     "_ZNK5torch3jit6Module4saveERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEERKSt1"
+     "3unordered_mapIS7_S7_St4hashIS7_ESt8equal_toIS7_ESaISt4pairIS8_S7_EEE"},
+    {Route::kExport,
+     "_ZNK5torch3jit6Module4saveERSoRKSt13unordered_mapINSt7__cxx1112basic_stringIcSt11char_"
+     "traitsIcESaIcEEES9_St4hashIS9_ESt8equal_toIS9_ESaISt4pairIKS9_S9_EEE"},
     // It turns an argument of a pybind11 function into an at::Tensor.
     {Route::kExtension, "_ZN8pybind116detail11type_casterIN2at6TensorEvE4loadENS_6handleEb"},
     {Route::kCompiler, "_PyInterpreterState_SetEvalFrameFunc"},
 });
 
-using Function = Address (*)(Address, Address, Address);
+using Function = Address (*)(Address, Address, Address, Address, Address, Address);
 
 constinit std::array<Address, kTripwires.size()> originals{};
 constinit std::atomic<void (*)(Alarm)> alarm_handler = nullptr;
@@ -45,14 +58,14 @@ void raise_alarm(Alarm alarm) {
 }
 
 template <std::size_t kIndex>
-Address trip(Address first, Address second, Address third) {
+Address trip(Address a, Address b, Address c, Address d, Address e, Address f) {
   constexpr Route kRoute = kTripwires[kIndex].route;
   if (kRoute == Route::kCompiler && is_watched) {
     raise_alarm(Alarm::kCompiled);
   } else if (is_armed && (kRoute != Route::kAnyCall || !is_watched)) {
     raise_alarm(Alarm::kAccess);
   }
-  return reinterpret_cast<Function>(originals[kIndex])(first, second, third);
+  return reinterpret_cast<Function>(originals[kIndex])(a, b, c, d, e, f);
 }
 
 constexpr auto kReplacements = []<std::size_t... kIndices>(std::index_sequence<kIndices...>) {
