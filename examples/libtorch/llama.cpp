@@ -12,6 +12,7 @@
 #include <iostream>
 #include <memory>
 #include <optional>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 
@@ -105,24 +106,23 @@ int main(int argc, char** argv) try {
 
   std::shared_ptr<Llama> model;
   std::string times;
+  std::ostringstream digests;
+  double load_time = 0;
+  const bool loads = !options.load.empty();
+  const bool has_weights = loads || !options.skip_init;
   for (std::int64_t build = 0; build < options.builds; ++build) {
     model.reset();
     const double seconds = seconds_for([&] { model = construct(options); });
     times += (build == 0 ? "" : ", ") + std::to_string(seconds);
+    if (loads) load_time = seconds_for([&] { load(*model, options.load); });
+    if (has_weights) digests << (build == 0 ? "" : " ") << std::hex << digest(*model);
   }
-  const bool loads = !options.load.empty();
-  const double load_time = loads ? seconds_for([&] { load(*model, options.load); }) : 0;
   if (!options.save.empty()) save(*model, options.save);
 
   std::size_t bytes = 0;
   for (const torch::Tensor& weight : model->parameters()) bytes += weight.nbytes();
   std::cout << R"({"bytes": )" << bytes << R"(, "construct": [)" << times << R"(], "load": )"
-            << load_time << R"(, "digest": )";
-  if (options.digest && (loads || !options.skip_init)) {
-    std::cout << '"' << std::hex << digest(*model) << '"';
-  } else {
-    std::cout << "null";
-  }
+            << load_time << R"(, "digest": )" << (has_weights ? '"' + digests.str() + '"' : "null");
   std::cout << R"(, "next_draw": )" << std::setprecision(17)
             << torch::rand({}, torch::kFloat64).item<double>() << "}\n";
 } catch (const std::exception& error) {

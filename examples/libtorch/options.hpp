@@ -20,7 +20,6 @@ struct Options {
   Shape shape;
   std::int64_t builds = 1;
   bool skip_init = false;
-  bool digest = true;
   std::string load;
   std::string save;
 };
@@ -45,8 +44,6 @@ inline Options parse_options(const std::vector<std::string>& words) {
     const bool has_value = word + 1 != words.end();
     if (option == "--skip-init") {
       options.skip_init = true;
-    } else if (option == "--no-digest") {
-      options.digest = false;
     } else if (has_value && (option == "--load" || option == "--save")) {
       (option == "--load" ? options.load : options.save) = *++word;
     } else if (has_value && counts.contains(option)) {
@@ -55,7 +52,7 @@ inline Options parse_options(const std::vector<std::string>& words) {
       throw std::invalid_argument(
           "cannot use '" + option +
           "'. The options are --layers N, --width N, --hidden N, --kv-width N, --vocabulary N, "
-          "--builds N, --skip-init, --load FILE, --save FILE and --no-digest");
+          "--builds N, --skip-init, --load FILE and --save FILE");
     }
   }
   if (options.skip_init && options.load.empty() && !options.save.empty()) {

@@ -1,0 +1,1 @@
+"""Constructing and loading a large model. See docs/performance/startup.md."""
