@@ -2,6 +2,7 @@ import re
 import shutil
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 from installations import assert_command_works, assert_example_output, run
@@ -66,6 +67,10 @@ def assert_works(source_dir):
 def test_a_wheel_installs_into_a_virtual_environment(wheel, venv, assert_works):
     run(*PIP, "--python", venv / "bin/python", "install", "--no-index", wheel)
     assert_works(venv, venv / "bin/python")
+    # With -M the compiler only lists what it reads.
+    listing = run(venv / "bin/trimtab", "build-torch", sys.executable, CXXFLAGS="-M").strip()
+    assert listing.startswith(f"{venv}/")
+    assert "hooks/pytorch/binding.hpp" in Path(listing).read_text()
 
 
 def test_a_clone_installs(clone, build_with_pip, venv, assert_works):

@@ -53,10 +53,10 @@ bool read_libtorch_version(os::Text& version, os::Text& reason) {
 void* open_adapter(const char* name) {
   Dl_info core{};
   dladdr(reinterpret_cast<const void*>(&open_adapter), &core);
-  const std::string_view core_path = core.dli_fname == nullptr ? "" : core.dli_fname;
+  std::string_view folder = core.dli_fname == nullptr ? "" : core.dli_fname;
+  folder.remove_suffix(folder.size() - (folder.rfind('/') + 1));
   std::array<char, PATH_MAX> path{};
-  os::Text(path.data(), path.size())
-      << std::string_view(core_path.data(), core_path.rfind('/') + 1) << name;
+  os::Text(path.data(), path.size()) << folder << name;
   return dlopen(access(path.data(), F_OK) == 0 ? path.data() : name, RTLD_NOW | RTLD_LOCAL);
 }
 

@@ -34,11 +34,11 @@ int main(int argc, char** argv) {
     } else if (strcmp(argv[i], "close") == 0 && library != NULL) {
       dlclose(library);
       library = NULL;
-    } else if (strcmp(argv[i], "open") == 0 && ++i < argc) {
-      library = dlopen(argv[i], RTLD_LAZY | RTLD_LOCAL);
+    } else if (strcmp(argv[i], "open") == 0 && i + 1 < argc) {
+      library = dlopen(argv[++i], RTLD_LAZY | RTLD_LOCAL);
       if (library == NULL) return fail(dlerror());
-    } else if (strcmp(argv[i], "call") == 0 && ++i < argc) {
-      void (*function)(void) = (void (*)(void))dlsym(library, argv[i]);
+    } else if (strcmp(argv[i], "call") == 0 && i + 1 < argc) {
+      void (*function)(void) = (void (*)(void))dlsym(library, argv[++i]);
       if (function == NULL) return fail(dlerror());
       function();
     } else {
