@@ -6,6 +6,7 @@ trimtab_add_layer(hooks
     listed_libraries.cpp
     load_watch.cpp
     openmp/attach.cpp
+    openmp/callbacks.cpp
     openmp/caller.cpp
     openmp/crowding.cpp
     openmp/dispatch.cpp

@@ -103,6 +103,17 @@ void watch_loads(LoadPass pass, Vigilance vigilance) {
 
 bool is_caught_up(const os::LoadedObjects& objects) { return seen_loads == objects.loads(); }
 
+bool catch_up(bool thorough) {
+  const bool opened = any_thread_opened || this_thread_opened;
+  if (list_is_suspect) return !opened;
+  if (!opened && !thorough) return true;
+  any_thread_opened = false;
+  this_thread_opened = false;
+  const bool done = read_list(seen_loads, os::DuringFork::kSkip, run_passes);
+  if (!done) any_thread_opened = true;
+  return done;
+}
+
 const Definitions& process_definitions() { return definitions; }
 
 void when_libtorch_is_loaded(bool (*callback)()) {
@@ -127,11 +138,7 @@ void when_libtorch_is_loaded(bool (*callback)()) {
 [[gnu::used]] trimtab::Address trimtab_before_dlsym() {
   using namespace trimtab;
   using namespace trimtab::hooks;
-  if (!list_is_suspect && (reads_list_always || any_thread_opened || this_thread_opened)) {
-    any_thread_opened = false;
-    this_thread_opened = false;
-    if (!read_list(seen_loads, os::DuringFork::kSkip, run_passes)) any_thread_opened = true;
-  }
+  catch_up(reads_list_always);
   if (has_libtorch && libtorch_callback != nullptr && !list_is_suspect && !is_called_by_loader()) {
     announce_libtorch();
   }

@@ -29,6 +29,15 @@ bool start_quiet_thread(void* (*body)(void*), void* argument, std::size_t stack_
   return started;
 }
 
+void unblock_fault_signals() {
+  sigset_t faults;
+  sigemptyset(&faults);
+  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) {
+    sigaddset(&faults, signal);
+  }
+  pthread_sigmask(SIG_UNBLOCK, &faults, nullptr);
+}
+
 void leave_descriptor_table() {
   constexpr long kCloseRange = 436;  // On every architecture. Older headers lack it.
   constexpr long kUnshare = 2;

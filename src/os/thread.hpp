@@ -12,6 +12,10 @@ namespace trimtab::os {
 bool start_quiet_thread(void* (*body)(void*), void* argument = nullptr,
                         std::size_t stack_bytes = kMiB);
 
+/// For a quiet thread that runs the program's code. A fault whose signal is blocked kills the
+/// process without running the program's handler.
+void unblock_fault_signals();
+
 /// Gives this thread an empty table of descriptors, so that the files which it opens cannot take a
 /// number that the program counts on. Before Linux 5.9 it does nothing.
 void leave_descriptor_table();

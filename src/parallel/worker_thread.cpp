@@ -1,13 +1,10 @@
 #include "parallel/worker_thread.hpp"
 
-#include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
 
-#include <csignal>
-#include <initializer_list>
-
 #include "os/cpus.hpp"
+#include "os/thread.hpp"
 #include "parallel/crew.hpp"
 #include "parallel/size.hpp"
 
@@ -22,13 +19,7 @@ constexpr Instant kPauseAfterMove = 10;
 WorkerThread::WorkerThread() {
   crew::take_workers_place();
   prctl(PR_SET_NAME, "trimtab-pool");
-  // A fault whose signal is blocked kills the process without running the program's handler.
-  sigset_t faults;
-  sigemptyset(&faults);
-  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) {
-    sigaddset(&faults, signal);
-  }
-  pthread_sigmask(SIG_UNBLOCK, &faults, nullptr);
+  os::unblock_fault_signals();
   follow_affinity();
 }
 

@@ -12,8 +12,12 @@ set_target_properties(openmp_own_aten PROPERTIES
   OUTPUT_NAME torch_cpu CXX_VISIBILITY_PRESET default INTERPROCEDURAL_OPTIMIZATION OFF
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/openmp)
 target_link_libraries(openmp_own_aten PRIVATE OpenMP::OpenMP_CXX)
+add_library(openmp_plugin MODULE plugin.cpp)
+target_link_libraries(openmp_plugin PRIVATE openmp_own_aten OpenMP::OpenMP_CXX)
 
 trimtab_add_test(openmp_regions_test
   SOURCES regions_test.cpp surprises_test.cpp
   USES openmp_own_aten trimtab_core OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 target_include_directories(openmp_regions_test PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(openmp_regions_test PRIVATE PLUGIN="$<TARGET_FILE:openmp_plugin>")
+add_dependencies(openmp_regions_test openmp_plugin)

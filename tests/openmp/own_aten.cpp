@@ -30,8 +30,17 @@ void run_member(const Member& member, bool announce) {
 
 }  // namespace
 
+int (*plugin_thread_num)() = nullptr;
+
 void open_region(int kind, const Member& member, Manner manner) {
   open(member, manner, 1L << kind % 32, 1L << kind / 32 % 32, 1L << kind / 1024 % 32);
 }
 
 }  // namespace own_aten
+
+int torch_parallel_for(long begin, long end, long grain, void (*work)(long, long, void*),
+                       void* context) {
+  own_aten::open([&](int number, int /*size*/) { work(number, number + 1, context); },
+                 own_aten::Manner::kAtens, begin, end, grain);
+  return 0;
+}

@@ -20,6 +20,10 @@ void omp_set_max_active_levels(int levels);
 void omp_init_lock(void* lock);
 void omp_set_lock(void* lock);
 void omp_unset_lock(void* lock);
+
+/// As in libtorch's stable interface, where an extension's code runs in libtorch's own region.
+int torch_parallel_for(long begin, long end, long grain, void (*work)(long, long, void*),
+                       void* context);
 }
 
 namespace own_aten {
@@ -34,5 +38,8 @@ enum class Manner {
 
 /// Regions with different values of `kind` have ranges of different magnitudes.
 void open_region(int kind, const Member& member, Manner manner = Manner::kAtens);
+
+/// The constructor of the test's plug-in sets this, so that nothing need be looked up in it.
+extern int (*plugin_thread_num)();
 
 }  // namespace own_aten

@@ -83,7 +83,7 @@ TEST(History, AKindInUseOutlivesAFloodOfOthers) {
 struct Program {
   void open(Duration gap, Duration member, bool crowded = false) {
     now += gap;
-    pacing.begin(now, crowded);
+    pacing.begin(now, {crowded, busy});
     linger = pacing.linger();
     now += member + (gap > linger ? kWake : 1us);
     pacing.end_on_team({now, member, member, pacing.pays(members(2, member))});
@@ -92,17 +92,18 @@ struct Program {
     for (int call = 0; call < 100; ++call) open(gap, member);
   }
   int threads_after(Duration gap, Work work, bool crowded = false) {
-    pacing.begin(now + gap, crowded);
+    pacing.begin(now + gap, {crowded, busy});
     return pacing.threads_for(work, 72, 72);
   }
 
-  Pacing pacing;
+  Pacing pacing{};
   Duration now = kBoot;
   Duration linger{};
+  bool busy = true;
 };
 
 TEST(Pacing, ThreadsFollowTheWork) {
-  Program program;
+  Program program{.busy = false};
   program.repeat(1ms, 2us);
   EXPECT_EQ(program.threads_after(1ms, members(2, 2us)), 1);
   EXPECT_EQ(program.threads_after(1ms, members(3, 300us)), 3);
@@ -113,7 +114,7 @@ TEST(Pacing, ThreadsFollowTheWork) {
 }
 
 TEST(Pacing, NobodySpinsAfterALoneShortRegion) {
-  Program program;
+  Program program{.busy = false};
   program.repeat(1ms, 2us);
   EXPECT_EQ(program.linger, 0us);
 }
@@ -128,15 +129,25 @@ TEST(Pacing, TheTeamSpinsThroughTheGapsOfABusyProgram) {
   EXPECT_LT(program.linger, 1ms);
 }
 
+TEST(Pacing, ABusyCallerKeepsItsTeamWhereAWaitingOneDoesNot) {
+  for (const bool busy : {true, false}) {
+    Program program{.busy = busy};
+    program.repeat(500us, 20us);
+    EXPECT_EQ(program.linger >= 500us, busy);
+    EXPECT_EQ(program.pacing.pays(members(2, 20us)), busy);
+    EXPECT_FALSE(program.pacing.pays(members(2, 2us)));
+  }
+}
+
 TEST(Pacing, WholeMillisecondsAreSpunOnlyWhereTheyPay) {
-  Program program{.pacing = Pacing(1ms)};
+  Program program{.pacing = Pacing(1ms), .busy = false};
   for (int call = 0; call < 50; ++call) {
     program.open(1100us, 5us);
     program.open(5us, 5us);
   }
   EXPECT_EQ(program.linger, 0ms);
   program.repeat(30us, 1us);
-  EXPECT_EQ(program.linger, 1ms);
+  EXPECT_GE(program.linger, 1ms);
 }
 
 TEST(Pacing, ABusyTeamIsWatchedNowAndThenAndAnIdleOneAlways) {

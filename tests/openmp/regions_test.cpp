@@ -1,8 +1,11 @@
 // Which regions move, and what their members see.
+#include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cfenv>
+#include <csignal>
+#include <filesystem>
 #include <set>
 #include <vector>
 
@@ -102,6 +105,30 @@ TEST_F(Regions, AProgramsOwnKeepTheirThreadPrivateData) {
       });
 }
 
+TEST_F(Regions, OneThatRunsAnotherLibrarysCallbackStays) {
+  expect_it_stays(
+      [](Member member) {
+        const auto work = [](long number, long /*end*/, void* context) {
+          (*static_cast<Member*>(context))(static_cast<int>(number), 3);
+        };
+        torch_parallel_for(0, 3, 1, work, &member);
+      },
+      nothing);
+}
+
+TEST_F(Regions, ALibraryThatWasOnlyOpenedGetsTheMembersNumber) {
+  move_a_region(3);
+  ASSERT_NE(dlopen(PLUGIN, RTLD_NOW), nullptr);
+  until_moved([](int /*count*/) {
+    bool moved = false;
+    after_a_streak([&](int number, int /*size*/) {
+      if (number == 0) moved = is_moved();
+      EXPECT_EQ(own_aten::plugin_thread_num(), number);
+    });
+    return moved;
+  });
+}
+
 TEST_F(Regions, NoneMovesWhileTheTeamMayVaryOrNest) {
   move_a_region(3);
   const long before = counter("on_caller");
@@ -142,24 +169,60 @@ TEST_F(Regions, EachMemberKeepsTheRoundingModeOfItsThread) {
   });
 }
 
+/// Runs `check` as member 1, on a helper, since member 0 waits for it.
+void on_a_helper(const std::function<void()>& check) {
+  omp_set_num_threads(2);
+  until_moved([&](int /*count*/) {
+    std::atomic<bool> second_ran = false;
+    bool moved = false;
+    after_a_streak([&](int number, int /*size*/) {
+      if (number == 0) moved = is_moved();
+      if (number == 1 && is_moved()) check();
+      if (number == 1) second_ran = true;
+      while (!second_ran) std::this_thread::sleep_for(1ms);
+    });
+    return moved;
+  });
+}
+
 TEST_F(Regions, HelpersTakeTheTeamsRoundingMode) {
   for (const int mode : {FE_DOWNWARD, FE_UPWARD}) {
     std::thread([mode] {
       std::fesetround(mode);
-      omp_set_num_threads(2);
-      until_moved([mode](int /*count*/) {
-        std::atomic<bool> second_ran = false;
-        bool moved = false;
-        after_a_streak([&](int number, int /*size*/) {
-          EXPECT_EQ(std::fegetround(), mode);
-          if (number == 0) moved = is_moved();
-          if (number == 1) second_ran = true;
-          while (!second_ran) std::this_thread::sleep_for(1ms);
-        });
-        return moved;
-      });
+      on_a_helper([mode] { EXPECT_EQ(std::fegetround(), mode); });
     }).join();
   }
+}
+
+TEST_F(Regions, HelpersTakeFaultsAndNoOtherSignal) {
+  on_a_helper([] {
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+    EXPECT_FALSE(sigismember(&blocked, SIGSEGV));
+    EXPECT_FALSE(sigismember(&blocked, SIGBUS));
+    EXPECT_TRUE(sigismember(&blocked, SIGINT));
+  });
+}
+
+// test_openmp_own_programs.py runs this again with the team bound to places.
+TEST_F(Regions, HelpersMayUseMoreThanTheCallersProcessor) {
+  const int expected = std::min(omp_get_num_procs(), 2);
+  on_a_helper([expected] {
+    cpu_set_t cpus;
+    ASSERT_EQ(sched_getaffinity(0, sizeof cpus, &cpus), 0);
+    EXPECT_GE(CPU_COUNT(&cpus), expected);
+  });
+}
+
+TEST_F(Regions, OurThreadsEndWhenNothingMovesAndComeBack) {
+  const auto threads = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+  };
+  on_a_helper([] {});
+  const auto with_ours = threads();
+  while (threads() > with_ours - 2) std::this_thread::sleep_for(50ms);
+  on_a_helper([] {});
+  EXPECT_GE(threads(), 4);
 }
 
 TEST_F(Regions, AHugeOneAfterShortOnesIsHandedOn) {

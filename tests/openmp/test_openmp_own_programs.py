@@ -12,17 +12,22 @@ def program(build_dir):
     return found
 
 
-def assert_passes(command, **variables):
+def assert_passes(command, last="Surprises.Barriers", **variables):
     finished = subprocess.run(
         command, env=os.environ | variables, capture_output=True, text=True, timeout=600
     )
     assert finished.returncode == 0, finished.stdout + finished.stderr
-    assert "OK ] Surprises.Barriers" in finished.stdout
+    assert f"OK ] {last}" in finished.stdout
     return finished
 
 
 def test_under_run(program, trimtab_command):
     assert_passes([trimtab_command, "run", "--", program])
+
+
+def test_with_the_team_bound_to_places(program):
+    last = "Regions.HelpersMayUseMoreThanTheCallersProcessor"
+    assert_passes([program, f"--gtest_filter={last}"], last, OMP_PROC_BIND="true")
 
 
 def test_on_libomp(program, conda_prefix, tmp_path):

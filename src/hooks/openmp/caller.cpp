@@ -26,6 +26,7 @@ void after_fork_in_child() {
   forget_watchdog();
   for (Caller* caller = callers; caller != nullptr; caller = caller->next) {
     caller->settled = {};
+    caller->waiting.after_fork();
     if (caller == own_caller) continue;
     caller->moved.abandon();
     caller->in_use = false;
@@ -62,6 +63,7 @@ Caller* Caller::get() {
   own_caller->settled = {};
   own_caller->pacing = Pacing(Waiting::step());
   own_caller->waiting = {};
+  own_caller->activity = {};
   return own_caller;
 }
 

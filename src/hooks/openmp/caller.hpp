@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "hooks/openmp/activity.hpp"
 #include "hooks/openmp/history.hpp"
 #include "hooks/openmp/moved_region.hpp"
 #include "hooks/openmp/pacing.hpp"
@@ -45,6 +46,7 @@ struct Caller {
 
   int cpus = 0;
   SettledTeam settled;
+  Activity activity;
   Pacing pacing;
   Waiting waiting;
 

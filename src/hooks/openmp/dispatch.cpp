@@ -1,5 +1,7 @@
 #include "hooks/openmp/dispatch.hpp"
 
+#include "hooks/load_watch.hpp"
+#include "hooks/openmp/callbacks.hpp"
 #include "hooks/openmp/caller.hpp"
 #include "hooks/openmp/crowding.hpp"
 #include "hooks/openmp/watchdog.hpp"
@@ -14,7 +16,19 @@ constexpr int kOverdueFactor = 4;
 /// oneDNN and MKL name a number of threads, and ATen never does.
 bool might_be_atens(const Region& region) {
   return region.threads == 0 && region.flags == 0 && region.data != nullptr &&
-         libtorch_extent.contains(reinterpret_cast<Address>(region.body));
+         libtorch_extent.contains(reinterpret_cast<Address>(region.body)) && !is_running_callback();
+}
+
+/// Null for a region that cannot move.
+Kind* kind_of(Caller& caller, const Region& region) {
+  if (!might_be_atens(region)) return nullptr;
+  Kind& kind = caller.history.find(History::key_of(region.body, region.data));
+  if (kind.is_pinned()) return nullptr;
+  // A library that is not patched yet may be calling back from this region. If it was patched just
+  // now, its call of libtorch went unseen.
+  const std::uint64_t patched = patched_callbacks();
+  if (!catch_up(/*thorough=*/!kind.is_known())) return nullptr;
+  return patched == patched_callbacks() ? &kind : nullptr;
 }
 
 bool can_leave_team(const Caller& caller) {
@@ -100,14 +114,12 @@ void run_region(const Region& region) {
   }
   const os::Duration now = os::now();
   caller->regions.add(1);
-  caller->pacing.begin(now, crowding.at(now));
+  caller->pacing.begin(now, {.crowded = crowding.at(now), .busy = caller->activity.is_busy(now)});
 
-  Kind* const kind = might_be_atens(region)
-                         ? &caller->history.find(History::key_of(region.body, region.data))
-                         : nullptr;
+  Kind* const kind = kind_of(*caller, region);
   if (kind != nullptr && kind->may_move(now) && can_leave_team(*caller)) {
-    // By now the runtime has bound this thread to a processor, if it was told to.
-    if (caller->cpus == 0) caller->cpus = static_cast<int>(os::usable_cpus());
+    // Helpers have no places of their own, so a team that is bound to some is all or nothing.
+    if (caller->cpus == 0) caller->cpus = runtime.binds() ? 1 : static_cast<int>(os::usable_cpus());
     const int team = caller->settled.size;
     const int threads = caller->pacing.threads_for(kind->typical(), team, caller->cpus);
     if (threads < team && has_watchdog()) {
@@ -115,7 +127,7 @@ void run_region(const Region& region) {
       return;
     }
   }
-  run_on_team(*caller, region, kind != nullptr && !kind->is_pinned() ? kind : nullptr);
+  run_on_team(*caller, region, kind);
 }
 
 void before_unwatched_region() {

@@ -2,6 +2,7 @@
 
 #include "hooks/openmp/dispatch.hpp"
 #include "hooks/openmp/member.hpp"
+#include "hooks/openmp/waiting.hpp"
 #include "hooks/trampolines.hpp"
 
 namespace trimtab::hooks::openmp {
@@ -58,6 +59,12 @@ void on_set_num_threads(int threads) {
   }
 }
 
+void on_set_blocktime(int milliseconds) {
+  moved_member_after_unusual_call();
+  Waiting::note_users_choice();
+  runtime.set_blocktime(milliseconds);
+}
+
 void on_aten_set_thread_num(int number) {
   Member* member = current_member;
   if (member != nullptr && member->number == number) member->told_aten = true;
@@ -91,6 +98,7 @@ Address entry_point_for(std::string_view symbol) {
   if (symbol == "GOMP_parallel") return code(on_parallel);
   if (symbol == "__kmpc_fork_call") return code(trimtab_fork_call_trampoline);
   if (symbol == "omp_set_num_threads") return code(on_set_num_threads);
+  if (symbol == "kmp_set_blocktime") return code(on_set_blocktime);
   if (symbol == "omp_get_ancestor_thread_num") return code(on_ancestor_thread_num);
   if (symbol == "omp_get_team_size") return code(on_team_size);
   // Fortran's names for functions without arguments.

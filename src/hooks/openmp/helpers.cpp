@@ -12,9 +12,6 @@
 namespace trimtab::hooks::openmp {
 namespace {
 
-/// Starting a thread again after this long costs nothing to speak of.
-constexpr os::Duration kRetirement = std::chrono::seconds(2);
-
 /// A caller takes a helper from one of the first three states to kTaken, and then to kCalled.
 enum State : std::uint32_t { kAbsent, kSpinning, kAsleep, kTaken, kCalled };
 
@@ -51,6 +48,7 @@ bool wait_for_call(Helper& helper, os::Duration patience) {
 
 void* serve(void* argument) {
   Helper& helper = *static_cast<Helper*>(argument);
+  os::unblock_fault_signals();
   do {
     helper.region.load()->help();
   } while (wait_for_call(helper, helper.patience));

@@ -10,6 +10,9 @@ namespace trimtab::hooks::openmp {
 
 class MovedRegion;
 
+/// A thread that has slept this long ends. Starting it again costs nothing to speak of.
+inline constexpr os::Duration kRetirement = std::chrono::seconds(2);
+
 /// Whether the region merely ends sooner with them, or may never end without.
 enum class Urgency : std::uint8_t { kWelcome, kNeeded };
 

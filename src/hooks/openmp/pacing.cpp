@@ -7,8 +7,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// The team may spin this many times as long as it saves the caller, or as it works.
-constexpr int kSpinRate = 8;
+// The team may spin this many times as long as it saves the caller. One that is busy then loses at
+// most 2% of its time. One that mostly waits is not held up by its regions, and can spare more.
+constexpr int kBusySpinRate = 48;
+constexpr int kIdleSpinRate = 8;
+/// For a busy caller it may also spin this many times as long as it works, and otherwise as long.
+constexpr int kCreditRate = 8;
 /// A wake-up after this long costs under 1%.
 constexpr os::Duration kMostCredit = 10ms;
 /// In a steady stream, a region must save this many times the cost of a spinning team. Below that,
@@ -34,16 +38,20 @@ void average(os::Duration& mean, os::Duration sample) { mean += (sample - mean) 
 
 }  // namespace
 
-void Pacing::begin(os::Duration now, bool crowded) {
+void Pacing::begin(os::Duration now, Conditions conditions) {
   start_ = now;
-  crowded_ = crowded;
-  average(usual_gap_, std::min(now - last_end_, 2 * kSpinRate * wake_cost_));
+  crowded_ = conditions.crowded;
+  busy_ = conditions.busy;
+  average(usual_gap_, std::min(now - last_end_, 2 * spin_rate() * wake_cost_));
 }
+
+int Pacing::spin_rate() const { return busy_ ? kBusySpinRate : kIdleSpinRate; }
 
 os::Duration Pacing::price() const {
   if (crowded_) return kCrowdedMargin * wake_cost_;
   // The worker has to be woken, and then the caller, who has stopped spinning for it.
-  return std::min(2 * wake_cost_, kStreamMargin * spinning_cost_ + usual_gap_ / kSpinRate);
+  return std::min(2 * wake_cost_, std::max(kStreamMargin * spinning_cost_,
+                                           spinning_cost_ + usual_gap_ / spin_rate()));
 }
 
 int Pacing::threads_for(Work work, int team, int cpus) const {
@@ -72,7 +80,7 @@ os::Duration Pacing::linger() const {
 void Pacing::score_limits(os::Duration gap) {
   for (std::size_t i = 0; i < regrets_.size(); ++i) {
     const os::Duration limit = limit_at(i);
-    average(regrets_[i], gap <= limit ? gap / kSpinRate : limit / kSpinRate + wake_cost_);
+    average(regrets_[i], gap <= limit ? gap / spin_rate() : limit / spin_rate() + wake_cost_);
   }
 }
 
@@ -104,7 +112,7 @@ void Pacing::note_use_of_team(os::Duration end, os::Duration work, bool needed_t
   team_linger_ = linger();
   credit_ = std::max(credit_ - gap, os::Duration());
   if (needed_team) {
-    credit_ = std::min(credit_ + kSpinRate * work, kMostCredit);
+    credit_ = std::min(credit_ + (busy_ ? kCreditRate : 1) * work, kMostCredit);
     wanted_until_ = end + team_linger_;
   }
   score_limits(gap);

@@ -15,8 +15,12 @@ class Pacing {
   /// For a runtime that can only spin for multiples of `step`.
   explicit Pacing(os::Duration step) : step_(step) {}
 
+  struct Conditions {
+    bool crowded = false;  ///< Other jobs compete for the processors.
+    bool busy = false;     ///< The caller computes between its regions, and seldom waits.
+  };
   /// Comes before every region.
-  void begin(os::Duration now, bool crowded);
+  void begin(os::Duration now, Conditions conditions);
 
   /// From 1 to `team`, which means the runtime's own team. Any other number is at most `cpus`.
   [[nodiscard]] int threads_for(Work work, int team, int cpus) const;
@@ -41,6 +45,7 @@ class Pacing {
   void end_moved(os::Duration now) { last_end_ = now; }
 
  private:
+  [[nodiscard]] int spin_rate() const;
   [[nodiscard]] os::Duration price() const;
   [[nodiscard]] os::Duration limit_at(std::size_t index) const;
   void score_limits(os::Duration gap);
@@ -54,6 +59,7 @@ class Pacing {
   os::Duration spinning_cost_ = std::chrono::microseconds(2);
 
   bool crowded_ = false;
+  bool busy_ = false;
   os::Duration start_{};
   os::Duration last_end_{};
   os::Duration usual_gap_{};  ///< Between any two regions.
@@ -63,8 +69,8 @@ class Pacing {
   os::Duration team_linger_{};
   os::Duration wanted_until_{};  ///< The team spins until then for a region that needed it.
   os::Duration credit_{};
-  /// What lingering for 0, 1, 2, 4 and 8 wake-ups' time would have cost of late.
-  std::array<os::Duration, 5> regrets_{};
+  /// What lingering for 0, 1, 2, 4 and up to 64 wake-ups' time would have cost of late.
+  std::array<os::Duration, 8> regrets_{};
 };
 
 }  // namespace trimtab::hooks::openmp

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "hooks/load_watch.hpp"
+#include "hooks/openmp/callbacks.hpp"
 #include "hooks/openmp/dispatch.hpp"
 #include "hooks/openmp/entry_points.hpp"
 #include "hooks/openmp/runtime.hpp"
@@ -22,7 +23,7 @@ bool names_openmp(const char* symbol) {
   const auto starts = [symbol](std::string_view prefix) {
     return symbol[0] == prefix[0] && std::strncmp(symbol, prefix.data(), prefix.size()) == 0;
   };
-  return starts("omp_") || starts("GOMP_") ||
+  return starts("omp_") || starts("GOMP_") || starts("kmp_set_blocktime") ||
          (symbol[0] == '_' && symbol[1] == '_' && starts("__kmpc_"));
 }
 
@@ -102,6 +103,15 @@ bool patch_slot(const os::LoadedObjects& objects, const Candidate& candidate,
   return replacement && redirect(candidate.object, slot, *replacement);
 }
 
+bool patch_callback(const os::LoadedObjects& objects, const Candidate& candidate,
+                    const os::ImportSlot& slot) {
+  const std::optional<Address> target = target_of(objects, candidate, slot);
+  if (!target) return false;
+  if (!libtorch_extent.contains(*target)) return true;
+  const Address wrapper = callback_wrapper_for(slot.symbol, *target);
+  return wrapper != 0 && redirect(candidate.object, slot, wrapper);
+}
+
 bool patch_object(const os::LoadedObjects& objects, const Candidate& candidate) {
   const os::ElfObject& object = candidate.object;
   // A runtime's calls of itself are its own business.
@@ -111,6 +121,8 @@ bool patch_object(const os::LoadedObjects& objects, const Candidate& candidate) 
   object.for_each_slot([&](const os::ImportSlot& slot) {
     if (names_openmp(slot.symbol)) {
       whole = patch_slot(objects, candidate, slot) && whole;
+    } else if (!is_aten && takes_callback(slot.symbol)) {
+      whole = patch_callback(objects, candidate, slot) && whole;
     } else if (is_aten && std::strcmp(slot.symbol, kAtenSetThreadNum) == 0) {
       // Without this no region is recognised, which is safe.
       if (target_of(objects, candidate, slot) == object.definition_of(slot.symbol)) {

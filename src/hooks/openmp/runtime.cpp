@@ -31,6 +31,10 @@ std::optional<Runtime> Runtime::in(const os::ElfObject& object) {
   find(found.ancestor_thread_num, "omp_get_ancestor_thread_num");
   find(found.team_size, "omp_get_team_size");
   find(found.dynamic, "omp_get_dynamic");
+  find(found.proc_bind, "omp_get_proc_bind");
+  find(found.num_places, "omp_get_num_places");
+  find(found.place_num_procs, "omp_get_place_num_procs");
+  find(found.place_proc_ids, "omp_get_place_proc_ids");
   found.fork_call = object.definition_of("__kmpc_fork_call");
   if (found.fork_call == 0) {
     find(found.nested, "omp_get_nested");

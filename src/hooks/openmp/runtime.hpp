@@ -17,6 +17,8 @@ struct Runtime {
   [[nodiscard]] bool is_llvm() const { return set_blocktime != nullptr; }
   /// Whether a region inside another would get threads of its own.
   [[nodiscard]] bool nests() const { return is_llvm() ? max_active_levels() > 1 : nested() != 0; }
+  /// Whether its threads are bound to places, by OMP_PROC_BIND, OMP_PLACES or KMP_AFFINITY.
+  [[nodiscard]] bool binds() const { return proc_bind() != 0; }
 
   Range extent;
   Range variables;
@@ -37,6 +39,10 @@ struct Runtime {
   int (*ancestor_thread_num)(int level) = nullptr;
   int (*team_size)(int level) = nullptr;
   int (*dynamic)() = nullptr;
+  int (*proc_bind)() = nullptr;
+  int (*num_places)() = nullptr;
+  int (*place_num_procs)(int place) = nullptr;
+  void (*place_proc_ids)(int place, int* ids) = nullptr;
   int (*nested)() = nullptr;  ///< libomp prints a warning when this is called.
   int (*max_active_levels)() = nullptr;
 

@@ -101,6 +101,8 @@ std::string_view waiting_coverage() {
   __builtin_unreachable();
 }
 
+void Waiting::note_users_choice() { control = Control::kUsers; }
+
 bool Waiting::is_users_choice() {
   return control.load(std::memory_order_relaxed) == Control::kUsers;
 }

@@ -19,7 +19,10 @@ class Waiting {
   /// For the regions that this thread opens from now on. It never exceeds the runtime's default.
   void limit_to(os::Duration limit);
   void restore() { limit_to(os::Duration::max()); }
+  /// libomp starts afresh in a forked child.
+  void after_fork() { blocktime_ = kDefaultBlocktime; }
 
+  static void note_users_choice();
   static bool is_users_choice();
   /// Limits are rounded up to a multiple of this.
   static os::Duration step();

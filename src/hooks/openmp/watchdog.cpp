@@ -1,7 +1,11 @@
 #include "hooks/openmp/watchdog.hpp"
 
+#include <sched.h>
+
+#include <array>
+
 #include "hooks/openmp/caller.hpp"
-#include "hooks/openmp/spin_wait.hpp"
+#include "hooks/openmp/helpers.hpp"
 #include "os/thread.hpp"
 
 namespace trimtab::hooks::openmp {
@@ -15,6 +19,30 @@ constexpr int kIdleLooks = 4;
 enum State : std::uint32_t { kAbsent, kStarting, kDozing, kAsleep, kRefused };
 constinit os::FutexWord state = kAbsent;
 
+/// The processors of a team that is bound to places. A new thread would inherit only its caller's,
+/// and so would the helpers that it starts.
+constinit cpu_set_t team_cpus{};
+
+void find_team_cpus() {
+  if (!runtime.binds()) return;
+  std::array<int, CPU_SETSIZE> ids{};
+  for (int place = 0; place < runtime.num_places(); ++place) {
+    const int count = runtime.place_num_procs(place);
+    if (count > CPU_SETSIZE) continue;
+    runtime.place_proc_ids(place, ids.data());
+    for (int i = 0; i < count; ++i) CPU_SET(ids[i], &team_cpus);
+  }
+}
+
+/// False if the thread is to end.
+bool sleep() {
+  const os::Duration retirement = os::now() + kRetirement;
+  const timespec timeout = os::to_timespec(kRetirement);
+  while (state == kAsleep && os::now() < retirement) os::futex_wait(state, kAsleep, &timeout);
+  std::uint32_t asleep = kAsleep;
+  return !state.compare_exchange_strong(asleep, kAbsent);
+}
+
 bool look() {
   const os::Duration now = os::now();
   bool active = false;
@@ -26,13 +54,14 @@ bool look() {
 
 void* watch(void* /*unused*/) {
   const timespec doze = os::to_timespec(kDoze);
-  for (;;) {
+  if (CPU_COUNT(&team_cpus) != 0) sched_setaffinity(0, sizeof team_cpus, &team_cpus);
+  do {
     for (int idle = 0; idle < kIdleLooks; idle = look() ? 0 : idle + 1) nanosleep(&doze, nullptr);
     state = kAsleep;
     // A caller that did not see this store has published its region before the next look.
     if (look()) state = kDozing;
-    sleep_until(state, [](std::uint32_t value) { return value != kAsleep; });
-  }
+  } while (sleep());
+  return nullptr;
 }
 
 }  // namespace
@@ -42,6 +71,7 @@ bool has_watchdog() {
   if (seen == kAbsent && state.compare_exchange_strong(seen, kStarting)) {
     const os::KeptErrno kept;
     seen = kStarting;
+    find_team_cpus();
     const bool started = os::start_quiet_thread(watch);
     state.compare_exchange_strong(seen, started ? kDozing : kRefused);
     return started;
@@ -50,7 +80,9 @@ bool has_watchdog() {
 }
 
 void alert_watchdog() {
-  if (state == kAsleep && state.exchange(kDozing) == kAsleep) os::futex_wake(state, 1);
+  std::uint32_t seen = state;
+  if (seen == kAsleep && state.compare_exchange_strong(seen, kDozing)) os::futex_wake(state, 1);
+  if (seen == kAbsent) has_watchdog();  // It has ended since the caller asked.
 }
 
 void forget_watchdog() { state = kAbsent; }
