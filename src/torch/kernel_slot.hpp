@@ -28,7 +28,7 @@ class KernelSlot {
  public:
   using Kernel = Stub::FnPtr;
 
-  constexpr KernelSlot(Stub& stub, Kernel ours) : stub_(&stub), ours_(ours) {}
+  constexpr KernelSlot(Stub& stub, Kernel ours) noexcept : stub_(&stub), ours_(ours) {}
 
   void take() {
     pointer_in(original_) = pointer_in(*stub_).load();
