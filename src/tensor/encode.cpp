@@ -18,10 +18,10 @@ using Bits = std::optional<std::uint64_t>;
 
 // A fraction is cut off, as in C, PyTorch and NumPy.
 Bits encode_integer(const Scalar& value, bool is_signed, int width) {
-  const bool negative = value.real() <= -1;
+  const bool negative = std::islessequal(value.real(), -1.0);
   std::uint64_t magnitude = negative ? -value.integer() : value.integer();
   if (value.kind() == Scalar::Kind::kFloating) {
-    if (!(std::fabs(value.real()) < 0x1p64)) return std::nullopt;
+    if (!std::isless(std::fabs(value.real()), 0x1p64)) return std::nullopt;
     magnitude = static_cast<std::uint64_t>(std::fabs(value.real()));
   }
   const std::uint64_t mask = ~std::uint64_t{0} >> (64 - width);
@@ -42,7 +42,8 @@ Bits encode_real(const Scalar& value, std::uint8_t code, int width) {
   if (width == 64) return std::bit_cast<std::uint64_t>(value.real());
   if (width == 32) {
     const double magnitude = std::fabs(value.real());
-    if (magnitude > std::numeric_limits<float>::max() && !std::isinf(magnitude)) return {};
+    if (std::isfinite(magnitude) && std::isgreater(magnitude, std::numeric_limits<float>::max()))
+      return {};
     return std::bit_cast<std::uint32_t>(to_float(value));
   }
   return encode_small_float(

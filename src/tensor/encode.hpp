@@ -38,7 +38,8 @@ template <class T>
     return true;
   };
   if (same_dtype(dtype, {kDLFloat, 32, 1})) [[likely]] {
-    if (!(std::fabs(value) <= std::numeric_limits<float>::max())) return false;
+    // `<=` would trap on a NaN in a program that traps invalid operations.
+    if (!std::islessequal(std::fabs(value), std::numeric_limits<float>::max())) return false;
     // As floats, since a detour through the integer registers would delay the first store.
     using Floats [[gnu::vector_size(16)]] = float;
     const auto lane = static_cast<float>(value);

@@ -1,5 +1,6 @@
 #include "tensor/refusal.hpp"
 
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 
@@ -36,7 +37,7 @@ void describe(os::Text& text, const Scalar& value) {
   } else {
     describe_real(text, value.real());
     if (value.imag() == 0) return;
-    describe_real(text << (value.imag() < 0 ? "" : "+"), value.imag());
+    describe_real(text << (std::signbit(value.imag()) ? "" : "+"), value.imag());
     text << "j";
   }
 }

@@ -1,4 +1,6 @@
 // The parts of the tensor layer that throw, and so cannot be in the core.
+#include <algorithm>
+#include <array>
 #include <stdexcept>
 
 #include "trimtab/memory/heap.hpp"
@@ -15,18 +17,13 @@ DLManagedTensorVersioned versioned(const DLTensor& tensor, bool read_only) {
           .dl_tensor = tensor};
 }
 
-DLTensor on_cpu(const void* data, DLDataType dtype, TensorView::Extents shape,
-                TensorView::Extents strides) {
-  if (strides.size() != 0 && strides.size() != shape.size()) {
-    throw std::invalid_argument("a tensor needs one stride for each axis of its shape, or none");
-  }
-  return {.data = const_cast<void*>(data),
-          .device = {kDLCPU, 0},
-          .ndim = static_cast<std::int32_t>(shape.size()),
-          .dtype = dtype,
-          .shape = const_cast<std::int64_t*>(shape.begin()),
-          .strides = strides.size() == 0 ? nullptr : const_cast<std::int64_t*>(strides.begin()),
-          .byte_offset = 0};
+using Numbers = std::array<std::int64_t, TensorView::kMaxRank>;
+
+// A list that is too long is refused for its length, before any of it is read.
+std::int64_t* unpack(TensorView::Extents extents, Numbers& numbers) {
+  std::transform(extents.begin(), extents.begin() + std::min(extents.size(), numbers.size()),
+                 numbers.begin(), [](detail::Extent extent) { return extent.value; });
+  return extents.size() == 0 ? nullptr : numbers.data();
 }
 
 }  // namespace
@@ -45,7 +42,20 @@ TensorView::TensorView(const DLTensor& tensor, bool read_only)
     : TensorView(versioned(tensor, read_only)) {}
 
 TensorView::TensorView(const void* data, DLDataType dtype, Extents shape, Extents strides,
-                       bool read_only)
-    : TensorView(on_cpu(data, dtype, shape, strides), read_only) {}
+                       bool read_only) {
+  if (strides.size() != 0 && strides.size() != shape.size()) {
+    throw std::invalid_argument("a tensor needs one stride for each axis of its shape, or none");
+  }
+  Numbers lengths;
+  Numbers steps;
+  const DLTensor tensor{.data = const_cast<void*>(data),
+                        .device = {kDLCPU, 0},
+                        .ndim = static_cast<std::int32_t>(shape.size()),
+                        .dtype = dtype,
+                        .shape = unpack(shape, lengths),
+                        .strides = unpack(strides, steps),
+                        .byte_offset = 0};
+  if (!detail::make_view(versioned(tensor, read_only), *this)) detail::throw_last_failure();
+}
 
 }  // namespace trimtab

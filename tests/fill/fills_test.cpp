@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cfenv>
+#include <cmath>
 #include <complex>
 #include <cstddef>
 #include <cstdint>
@@ -255,6 +257,29 @@ TEST(TensorViews, TakeTheirDtypeFromThePointer) {
   EXPECT_EQ(matrix, (std::array<std::int16_t, 6>{-1, -1, -1, -2, -2, -2}));
   fill({matrix.data(), {kDLBfloat, 16, 1}, {2}, {5}}, 1.0);
   EXPECT_EQ(matrix, (std::array<std::int16_t, 6>{0x3F80, -1, -1, -2, -2, 0x3F80}));
+}
+
+TEST(TensorViews, TellADtypeFromAShapeAndTakeAnyIntegers) {
+  std::array<std::uint16_t, 8> bits{};
+  fill({bits.data(), {kDLBfloat, 16, 1}, {2, 2, 2}}, 1.0);
+  EXPECT_EQ(std::ranges::count(bits, 0x3F80), 8);
+  fill({static_cast<void*>(bits.data()), {kDLBfloat, 16, 1}, {bits.size()}}, 0.5);
+  EXPECT_EQ(std::ranges::count(bits, 0x3F00), 8);
+}
+
+TEST_F(Fills, WithNanAreNoInvalidOperation) {
+  constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+  float real = 0;
+  std::uint16_t half = 0;
+  std::int32_t integer = 0;
+  std::feclearexcept(FE_INVALID);
+  fill({&real, {1}}, kNan);
+  fill({&half, {kDLFloat, 16, 1}, {1}}, kNan);
+  EXPECT_THROW(fill({&integer, {1}}, kNan), std::invalid_argument);
+  EXPECT_THROW(fill({&real, {1}}, {0, kNan}), std::invalid_argument);
+  EXPECT_EQ(std::fetestexcept(FE_INVALID), 0);
+  EXPECT_TRUE(std::isnan(real));
+  EXPECT_EQ(half, 0x7E00);
 }
 
 TEST(TensorViews, AreRefusedWithTheCause) {

@@ -41,6 +41,18 @@ constexpr DLDataType dtype_of() {
   }
 }
 
+/// A length or a stride, from an integer of any type. DLPack's type codes are left out, or else
+/// `{kDLBfloat, 16, 1}` after a pointer would be taken for a shape.
+struct Extent {
+  template <class T,
+            std::enable_if_t<std::is_convertible_v<T, std::int64_t> &&
+                                 !std::is_floating_point_v<T> && !std::is_same_v<T, DLDataTypeCode>,
+                             int> = 0>
+  constexpr Extent(T number) : value(static_cast<std::int64_t>(number)) {}
+
+  std::int64_t value;
+};
+
 }  // namespace detail
 
 /// A strided tensor in memory that something else owns. It keeps its own shape and strides.
@@ -50,7 +62,7 @@ constexpr DLDataType dtype_of() {
 class TensorView {
  public:
   static constexpr int kMaxRank = 64;  ///< As in NumPy.
-  using Extents = std::initializer_list<std::int64_t>;
+  using Extents = std::initializer_list<detail::Extent>;
 
   /// An empty tensor of bytes.
   TensorView() noexcept { shape_[0] = strides_[0] = 0; }
