@@ -36,6 +36,22 @@ void refuse_negated(nb::handle producer) {
   }
 }
 
+// PyTorch also exports a view whose storage is fake, freed or too short, with the address at which
+// the elements would be.
+void refuse_unbacked(nb::handle producer, const TensorView& view) {
+  if (view.bytes() == 0 || !view.on_host()) return;
+  const nb::object storage = nb::getattr(producer, "untyped_storage", nb::none());
+  if (storage.is_none()) return;
+  const std::size_t offset =
+      nb::cast<std::size_t>(producer.attr("storage_offset")()) * view.element_size();
+  const std::uintptr_t base = reinterpret_cast<std::uintptr_t>(view.data()) - offset;
+  const std::size_t needed = reinterpret_cast<std::uintptr_t>(view.span_end()) - base;
+  if (base == 0 || needed > nb::cast<std::size_t>(storage().attr("nbytes")())) {
+    throw nb::buffer_error(
+        "the tensor has no memory for its elements: its storage is fake, freed or too short");
+  }
+}
+
 }  // namespace
 
 BorrowedTensor::BorrowedTensor(nb::handle producer, Access access)
@@ -58,6 +74,7 @@ BorrowedTensor::BorrowedTensor(nb::handle producer, Access access)
     refuse_type(producer, "gave no unused DLPack capsule from its __dlpack__");
   }
   refuse_negated(producer);
+  refuse_unbacked(producer, view_);
 }
 
 void check(bool done) {

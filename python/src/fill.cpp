@@ -25,8 +25,8 @@ Scalar from_integer(nb::handle integer, DLDataType dtype) {
   throw nb::value_error("the value needs over 64 bits, and is outside the range of the dtype");
 }
 
-// Also takes NumPy's scalars, and tensors of one element.
-Scalar to_scalar(nb::handle value, DLDataType dtype) {
+// Also takes NumPy's scalars.
+Scalar from_number(nb::handle value, DLDataType dtype) {
   if (PyIndex_Check(value.ptr()) != 0) {
     const nb::object integer = nb::steal(PyNumber_Index(value.ptr()));
     if (integer.is_valid()) return from_integer(integer, dtype);
@@ -40,6 +40,24 @@ Scalar to_scalar(nb::handle value, DLDataType dtype) {
                  Py_TYPE(value.ptr())->tp_name);
   }
   throw nb::python_error();
+}
+
+// Only `item` reads every tensor of one element: NumPy converts none with an axis to a number, and
+// PyTorch no uint64 with its top bit set.
+Scalar to_scalar(nb::handle value, DLDataType dtype) {
+  if (PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr()) ||
+      !nb::hasattr(value, "__dlpack__") || !nb::hasattr(value, "item")) {
+    return from_number(value, dtype);
+  }
+  nb::object item;
+  try {
+    item = value.attr("item")();
+  } catch (nb::python_error& error) {
+    if (!error.matches(PyExc_ValueError) && !error.matches(PyExc_RuntimeError)) throw;
+    nb::raise_from(error, PyExc_TypeError, "the value must be one number, but this %s gives none",
+                   Py_TYPE(value.ptr())->tp_name);
+  }
+  return from_number(item, dtype);
 }
 
 template <class Work>

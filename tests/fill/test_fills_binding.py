@@ -3,11 +3,13 @@
 import subprocess
 import sys
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from fill_producers import Legacy, Relabelled
+from torch._subclasses import FakeTensorMode
 
 import trimtab
 
@@ -81,11 +83,33 @@ def test_a_source_that_does_not_match_is_refused(source, error, message):
         (1 - 2j, ValueError, "^the value 1-2j has an imaginary part, which int8 cannot hold$"),
         ("1", TypeError, "one number, not str"),
         (np.ones(2), TypeError, "one number"),
+        (torch.ones(2), TypeError, "one number"),
     ],
 )
 def test_a_bad_value_is_named_even_for_an_empty_tensor(value, error, message):
     with pytest.raises(error, match=message):
         trimtab.fill(np.empty(0, np.int8), value)
+
+
+def with_storage_of(size):
+    tensor = torch.ones(3, 2)[1:]
+    tensor.untyped_storage().resize_(size)
+    return tensor
+
+
+def fake():
+    with FakeTensorMode():
+        return torch.ones(3, 2)[1:]
+
+
+@pytest.mark.filterwarnings("ignore:Accessing the data pointer of FakeTensor")
+@pytest.mark.parametrize("make", [lambda: with_storage_of(0), lambda: with_storage_of(23), fake])
+def test_a_pytorch_view_without_memory_is_refused(make):
+    as_source = partial(trimtab.copy, np.empty((2, 2), "f4"))
+    for operation in [*OPERATIONS.values(), as_source]:
+        with pytest.raises(BufferError, match="fake, freed or too short"):
+            operation(make())
+        operation(with_storage_of(24))
 
 
 def test_eye_needs_a_matrix():

@@ -152,6 +152,8 @@ def test_packed_pairs_of_float4_get_the_value_twice():
     [
         (np.int64(2**62 + 1), "i8", 2**62 + 1),
         (torch.tensor(2**62 + 1), "i8", 2**62 + 1),
+        (np.array([2**62 + 1]), "i8", 2**62 + 1),
+        (torch.tensor(2**63 + 1, dtype=torch.uint64), "u8", 2**63 + 1),
         (np.True_, "f4", 1),
         (np.float16(0.5), "f8", 0.5),
         (torch.tensor(0.5), "f8", 0.5),
