@@ -1,6 +1,6 @@
-// What the PyTorch adapters call in the core. It is exported but not public: it follows PyTorch's
-// internals, so it may change in any release, and `kRevision` changes with it. The Python adapter
-// repeats these layouts in ctypes.
+// A random fill and PyTorch's generator, as the hooks describe them. The tests and the benchmark
+// reach the fills through this too, and repeat these layouts in ctypes. So it is exported, but not
+// public: it may change in any release, and `kRevision` changes with it.
 #pragma once
 
 #include <array>

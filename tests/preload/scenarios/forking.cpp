@@ -196,6 +196,7 @@ SCENARIO(fork_while_stdio_allocates) {
     std::size_t capacity = 0;
     CHECK(fseek(stream, 0, SEEK_SET) == 0 && getline(&line, &capacity, stream) > 0);
     free(line);
+    usleep(1);  // A stream's lock is unfair, and would starve fflush with or without Trimtab.
   });
   const auto flusher = repeat([] {
     CHECK(fflush(nullptr) == 0);
