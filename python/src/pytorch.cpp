@@ -49,7 +49,20 @@ bool lay_tripwires(nb::callable handler) {
   return core().lay_tripwires(on_alarm);
 }
 
-nb::object call_with_note(pytorch::Note& note, std::uintptr_t address, const nb::callable& fill) {
+/// It counts a dropped fill here, since Python's `__del__` would swallow a Ctrl-C.
+struct FillNote : pytorch::Note {
+  FillNote() = default;
+  FillNote(const FillNote&) = delete;
+  FillNote& operator=(const FillNote&) = delete;
+  ~FillNote() {
+    if (taken && !has_run) count_dropped();
+  }
+
+  bool has_run = false;
+  void (*count_dropped)() = core().count_dropped;
+};
+
+nb::object call_with_note(FillNote& note, std::uintptr_t address, const nb::callable& fill) {
   note.data = reinterpret_cast<const void*>(address);
   pytorch::Note* outer = core().set_note(&note);
   PyObject* result = PyObject_CallNoArgs(fill.ptr());
@@ -58,16 +71,17 @@ nb::object call_with_note(pytorch::Note& note, std::uintptr_t address, const nb:
   return nb::steal(result);
 }
 
-nb::bytes state_of(const pytorch::Note& note) { return nb::bytes(&note.state, sizeof note.state); }
+nb::bytes state_of(const FillNote& note) { return nb::bytes(&note.state, sizeof note.state); }
 
 }  // namespace
 
 void bind_pytorch(nb::module_& module) {
-  nb::class_<pytorch::Note>(module, "FillNote", nb::is_final(),
-                            "The generator's state from before a fill that was put off.")
+  nb::class_<FillNote>(module, "FillNote", nb::is_final(),
+                       "The generator's state from before a fill that was put off.")
       .def(nb::init<>())
       .def("take", call_with_note, nb::arg("address"), nb::arg("fill"))
-      .def_ro("taken", &pytorch::Note::taken)
+      .def_ro("taken", &FillNote::taken)
+      .def_rw("has_run", &FillNote::has_run)
       .def_prop_ro("state", state_of);
   module.def("smallest_large_fill", [] { return pytorch::kLargeFill; });
   module.def("attach_to_pytorch", attach);
@@ -80,7 +94,6 @@ void bind_pytorch(nb::module_& module) {
   module.def("arm_tripwires", [](bool armed) { core().arm(armed); }, nb::arg("armed"));
   module.def(
       "set_watched", [](bool watched) { return core().set_watched(watched); }, nb::arg("watched"));
-  module.def("count_dropped_fill", [] { core().count_dropped(); });
 }
 
 }  // namespace trimtab::python

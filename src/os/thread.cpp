@@ -6,6 +6,8 @@
 #include <csignal>
 #include <initializer_list>
 
+#include "os/system.hpp"
+
 namespace trimtab::os {
 
 bool start_quiet_thread(void* (*body)(void*), void* argument, std::size_t stack_bytes) {
@@ -36,6 +38,21 @@ void unblock_fault_signals() {
     sigaddset(&faults, signal);
   }
   pthread_sigmask(SIG_UNBLOCK, &faults, nullptr);
+}
+
+std::size_t stack_room() {
+  static constinit thread_local Range stack;
+  if (stack.size == 0) {
+    const KeptErrno kept;
+    pthread_attr_t attributes;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return 0;
+    void* lowest = nullptr;
+    pthread_attr_getstack(&attributes, &lowest, &stack.size);
+    pthread_attr_destroy(&attributes);
+    stack.start = address_of(lowest);
+  }
+  const Address here = address_of(__builtin_frame_address(0));
+  return stack.contains(here) ? here - stack.start : 0;
 }
 
 void leave_descriptor_table() {

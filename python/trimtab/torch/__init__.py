@@ -1,7 +1,7 @@
 """Builds PyTorch models without the random fills that loading their weights overwrites.
 
 Both blocks work with or without `trimtab run` and `enable()`, and apply to the thread that enters
-them. Entering `deferred_init` imports PyTorch.
+them. Entering one imports PyTorch.
 """
 
 import contextlib
@@ -9,7 +9,7 @@ import importlib
 from collections.abc import Iterator
 
 from .. import _native
-from ._running import running_fills
+from ._running import exempt_from_skipping, running_fills
 
 __all__ = ["deferred_init", "skip_init"]
 
@@ -19,7 +19,7 @@ _INTERNALS = """
     DisableTorchFunction _DisableTorchDispatch _DisableFuncTorch _has_storage _functorch _dynamo
     _push_on_torch_function_stack _pop_torch_function_stack _len_torch_function_stack
     _push_on_torch_dispatch_stack _pop_torch_dispatch_stack _len_torch_dispatch_stack
-    _get_dispatch_stack_at _disabled_torch_function_impl
+    _get_dispatch_stack_at _disabled_torch_function_impl _dispatch_tls_is_dispatch_key_excluded
 """
 
 
@@ -53,6 +53,8 @@ def skip_init() -> Iterator[None]:
 
     Those tensors hold arbitrary values, so the caller must overwrite every one of them.
     """
+    # It draws again for as long as it reads values that are out of range.
+    exempt_from_skipping(importlib.import_module("torch.nn.init"), "_no_grad_trunc_normal_")
     _native.begin_skip_init()
     try:
         yield

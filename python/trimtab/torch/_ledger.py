@@ -5,11 +5,10 @@ have seen no use of it since. Only a private storage can have a pending fill. St
 keys, since views, `.data` and tied weights share one.
 """
 
-import contextlib
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import torch
 
@@ -42,7 +41,12 @@ class Ledger:
         self._private: weakref.WeakKeyDictionary[Storage, PendingFill | None]
         self._private = weakref.WeakKeyDictionary()
         self._new_lock()
-        os.register_at_fork(after_in_child=self._new_lock)
+        # A late conversion in the child would enter OpenMP, which hangs after a fork.
+        os.register_at_fork(before=self._before_fork, after_in_child=self._new_lock)
+
+    def _before_fork(self) -> None:
+        if self:
+            self.settle_all()
 
     def _new_lock(self) -> None:
         self.lock = threading.RLock()
@@ -62,34 +66,33 @@ class Ledger:
             self._private[storage] = fill
             _set_locked(storage, fill is not None)
 
-    @contextlib.contextmanager
-    def overwriting(self, storage: Storage) -> Iterator[None]:
-        """Drops the pending fill first, so that an interrupt cannot leave it over new values."""
+    def overwrite(self, storage: Storage, write: Callable[[], object]) -> object:
+        """Drops the pending fill. After a refusal or an interrupt, `write` has had no effect."""
         with self.lock:
             fill = self.pending(storage)
-            self.add(storage)
             try:
-                yield
-            except (RuntimeError, TypeError, ValueError, IndexError):
-                # These are PyTorch's refusals, which come before it writes.
+                self.add(storage)
+                return write()
+            except BaseException:
                 self.add(storage, fill)
                 raise
 
     def defer(self, storage: Storage, fill: PendingFill, call: Callable[[], object]) -> None:
         """Makes the call that `fill` describes. It runs at once if the core does not take it."""
-        with self.overwriting(storage):
-            self._private[storage] = fill
+
+        def note() -> None:
             fill.draw.note.take(storage.data_ptr(), call)
             self.add(storage, fill if fill.draw.note.taken else None)
+
+        self.overwrite(storage, note)
 
     def settle(self, storage: Storage) -> None:
         """Runs the pending fill, if any. The storage is no longer private."""
         with self.lock:
             fill = self.pending(storage)
+            _set_locked(storage, False)
             if fill is not None:
-                _set_locked(storage, False)
-                if fill.draw.note.taken:
-                    fill.write_to(storage)
+                fill.write_to(storage)
             self._private.pop(storage, None)
 
     def settle_all(self) -> None:

@@ -1,5 +1,6 @@
 """What each of PyTorch's operators means for a pending fill. One that is not listed uses it."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -47,7 +48,7 @@ def tensors_in(values: Iterable[object]) -> Iterator[torch.Tensor]:
     for value in values:
         if isinstance(value, torch.Tensor):
             yield value
-        elif isinstance(value, list | tuple):
+        elif isinstance(value, list | tuple | deque):
             yield from tensors_in(value)
 
 
@@ -108,8 +109,7 @@ def _write(operator: Operator, arguments: Arguments, options: Options) -> object
             ledger.defer(storage, fill, lambda: operator(*arguments, **options))
             return tensor
         if storage is not None:
-            with ledger.overwriting(storage):
-                return operator(*arguments, **options)
+            return ledger.overwrite(storage, lambda: operator(*arguments, **options))
     use([tensor])
     return operator(*arguments, **options)
 

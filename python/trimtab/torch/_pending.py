@@ -37,22 +37,17 @@ class Draw:
         self, operation: Callable[..., object], tensor: torch.Tensor, parameters: tuple[object, ...]
     ) -> None:
         self.note = _native.FillNote()
-        self._has_run = False
         self._operation = operation
         self._parameters = parameters
         self._layout = (tensor.size(), tensor.stride())
         self.dtype = tensor.dtype
-
-    def __del__(self, count_dropped: Callable[[], None] = _native.count_dropped_fill) -> None:
-        if self.note.taken and not self._has_run:
-            count_dropped()
 
     def run(self, flat: torch.Tensor) -> None:
         generator = torch.Generator()
         generator.set_state(torch.frombuffer(bytearray(self.note.state), dtype=torch.uint8))
         with running_fills():
             self._operation(flat.as_strided(*self._layout), *self._parameters, generator=generator)
-        self._has_run = True
+        self.note.has_run = True
 
 
 @dataclasses.dataclass(frozen=True)

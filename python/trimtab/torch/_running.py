@@ -1,7 +1,9 @@
 """Has the core take this thread's large fills."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
+from types import ModuleType
 
 from .. import _native
 
@@ -14,3 +16,10 @@ def running_fills() -> Iterator[None]:
         yield
     finally:
         _native.end_running_fills(outer)
+
+
+@functools.cache
+def exempt_from_skipping(module: ModuleType, name: str) -> None:
+    """The fills of that function run from now on, which gives the values that PyTorch would."""
+    if hasattr(module, name):
+        setattr(module, name, running_fills()(getattr(module, name)))

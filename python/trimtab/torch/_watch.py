@@ -15,49 +15,52 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .. import _native
+from ._functions import Reach, reach_of
 from ._ledger import ledger
 from ._operations import Arguments, Operator, Options, aten, overrides_dispatch, perform, use
 
-_DIRECT_METHODS = """
-    data_ptr const_data_ptr untyped_storage storage _typed_storage storage_type is_shared
-    share_memory_ numpy tolist __array__ __dlpack__ __repr__ __format__ __reduce_ex__ __deepcopy__
-    apply_ map_ map2_ new new_tensor item __float__ __int__ __bool__ __complex__
-"""
-# These reach their arguments' memory, or hand out a way to it, where no dispatch mode sees them.
-_DIRECT_USES = {
-    *(getattr(torch.Tensor, name, None) for name in _DIRECT_METHODS.split()),
-    *(torch.tensor, torch.as_tensor, torch.asarray),
-}
-# These call the program's hooks, while the function mode is off its stack.
-_CALLING_BACK = {torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad}
-_PLAIN_OVERRIDES = (
-    vars(torch.Tensor)["__torch_function__"].__func__,
-    torch._C._disabled_torch_function_impl,
-)
 
-
-def _is_whole(index: object) -> bool:
-    parts = index if isinstance(index, tuple) else (index,)
-    return all(part is ... or (isinstance(part, slice) and part == slice(None)) for part in parts)
-
-
-def _overrides_functions(kind: type[torch.Tensor]) -> bool:
-    """Such code of a subclass runs while the function mode is off its stack."""
-    override = kind.__torch_function__
-    return getattr(override, "__func__", override) not in _PLAIN_OVERRIDES
+def _is_top_dispatch_mode(mode: object) -> bool:
+    depth = torch._C._len_torch_dispatch_stack()
+    return depth > 0 and torch._C._get_dispatch_stack_at(depth - 1) is mode
 
 
 class _FunctionMode(TorchFunctionMode):
+    def __init__(self, operators: TorchDispatchMode) -> None:
+        super().__init__()
+        self._operators = operators
+
     def __torch_function__(
         self, func: Any, types: Any, args: Arguments = (), kwargs: Options | None = None
     ) -> Any:
-        # Assigning to one element can bypass the dispatcher.
-        if func in _DIRECT_USES or (func is torch.Tensor.__setitem__ and not _is_whole(args[1])):
+        options = kwargs or {}
+        reach = reach_of(func, types, args)
+        excluded = torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.Python)
+        if reach is Reach.ANYTHING or excluded or not torch._C._len_torch_dispatch_stack():
+            return _call_deferring_nothing(func, args, options)
+        if reach is not Reach.OPERATORS:
             with torch._C.DisableTorchFunction():
-                use([*args, *(kwargs or {}).values()])
-        if func in _CALLING_BACK or any(map(_overrides_functions, types)):
-            ledger.settle_all()
-        return func(*args, **(kwargs or {}))
+                use([*args, *options.values()])
+        if reach is not Reach.ARGUMENTS_ONLY or not _is_top_dispatch_mode(self._operators):
+            return func(*args, **options)
+        # Under any dispatch mode, some functions take another algorithm or skip a check.
+        try:
+            torch._C._pop_torch_dispatch_stack(None)
+            return func(*args, **options)
+        finally:
+            if not _is_top_dispatch_mode(self._operators):
+                torch._C._push_on_torch_dispatch_stack(self._operators)
+
+
+def _call_deferring_nothing(func: Any, args: Arguments, options: Options) -> Any:
+    if ledger:
+        ledger.settle_all()
+    outer = _thread.defers
+    try:
+        _thread.defers = False
+        return func(*args, **options)
+    finally:
+        _thread.defers = outer
 
 
 class _DispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
@@ -74,7 +77,8 @@ class _DispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
         # Other modes, subclasses and custom operators run code of their own, which this mode does
         # not see.
         foreign = any(map(overrides_dispatch, types)) or func.namespace != "aten"
-        if foreign or torch._C._len_torch_dispatch_stack() or _thread.modes is None:
+        paused = _thread.modes is None or not _thread.defers
+        if foreign or paused or torch._C._len_torch_dispatch_stack():
             if ledger and func.namespace not in ("prim", "profiler"):
                 ledger.settle_all()
             return func(*args, **options)
@@ -93,8 +97,8 @@ class _Modes:
     """They go on the stacks directly: `with` would tell every thread that a mode is active."""
 
     def __init__(self) -> None:
-        self._function = _FunctionMode()
         self._dispatch = _DispatchMode()  # type: ignore[no-untyped-call]
+        self._function = _FunctionMode(self._dispatch)
 
     def push(self) -> None:
         torch._C._push_on_torch_function_stack(self._function)
@@ -123,6 +127,7 @@ class _Modes:
 
 class _Thread(threading.local):
     modes: _Modes | None = None
+    defers = True
 
 
 _thread = _Thread()

@@ -7,6 +7,7 @@
 #include "fill/random/counters.hpp"
 #include "fill/random/fill.hpp"
 #include "hooks/pytorch/check.hpp"
+#include "os/thread.hpp"
 
 namespace trimtab::hooks::pytorch {
 namespace {
@@ -16,6 +17,8 @@ using fill::random::Fill;
 using fill::random::GeneratorState;
 
 constexpr std::int32_t kNotRunning = -1;
+/// A fill and the check before it take about half of this, where PyTorch's own takes next to none.
+constexpr std::size_t kStackNeeded = 224 * kKiB;
 
 /// Skipping is counted, not saved and restored, so that scopes which end out of order, as those of
 /// coroutines do, cannot leave a thread skipping for good.
@@ -77,12 +80,16 @@ bool draw(const Binding& binding, const Fill& fill, void* generator) {
   return done;
 }
 
+[[gnu::noinline]] bool try_fill(const Binding& binding, const Call& call) {
+  const std::optional<Fill> fill = describe(binding, call);
+  return fill && draw(binding, *fill, call.generator);
+}
+
 }  // namespace
 
 bool take_fill(const Binding& binding, const Call& call) {
   if (!(on_all_threads || scopes.any()) || is_checking()) return false;
-  const std::optional<Fill> fill = describe(binding, call);
-  if (fill && draw(binding, *fill, call.generator)) return true;
+  if (os::stack_room() >= kStackNeeded && try_fill(binding, call)) return true;
   count(Counter::kDeclined, 1);
   return false;
 }

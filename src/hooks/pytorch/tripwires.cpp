@@ -20,6 +20,8 @@ struct Tripwire {
 constexpr auto kTripwires = std::to_array<Tripwire>({
     // Every function, method and property that Python calls asks this first.
     {Route::kAnyCall, "_ZN2at4impl27torch_function_mode_enabledEv"},
+    // A TorchScript function asks this.
+    {Route::kAnyCall, "_ZN5torch3jit6tracer15getTracingStateEv"},
     {Route::kExport, "_ZN2at8toDLPackERKNS_6TensorE"},
     {Route::kExport, "_ZN2at17toDLPackVersionedERKNS_6TensorE"},
     {Route::kExport, "_ZN2at25toDLPackVersionedReadOnlyERKNS_6TensorE"},
@@ -85,7 +87,7 @@ void lay_in(const os::ElfObject& object) {
       if (symbol != kTripwires[i].symbol || originals[i] == 0) continue;
       const bool laid = os::exchange_slot(object, slot.place, os::read_pointer(slot.place),
                                           reinterpret_cast<Address>(kReplacements[i]));
-      if (laid && route == Route::kAnyCall) sees_every_call = true;
+      if (laid && i == 0) sees_every_call = true;
     }
   });
 }
