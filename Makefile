@@ -74,9 +74,12 @@ sanitized-tests:
 	@scripts/install-system-packages build test
 	@for sanitizer in $(SANITIZERS); do $(call build,$$sanitizer,trimtab_tests) || exit; done
 
+# ThreadSanitizer has nothing to find in these, and takes minutes over them.
+ON_ONE_THREAD := --exclude-regex FaultsInTurn
 sanitize: sanitized-tests
 	@for sanitizer in $(SANITIZERS); do \
-	  scripts/without-aslr $(CTEST) --test-dir build/$$sanitizer || exit; \
+	  [ $$sanitizer = thread ] && filter='$(ON_ONE_THREAD)' || filter=; \
+	  scripts/without-aslr $(CTEST) --test-dir build/$$sanitizer $$filter || exit; \
 	done
 
 fuzzers:

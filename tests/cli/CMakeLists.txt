@@ -1,3 +1,8 @@
+# The command starts no thread.
+if(TRIMTAB_SANITIZER STREQUAL "thread")
+  return()
+endif()
+
 trimtab_add_test(cli_test
   SOURCES
     arguments_test.cpp
