@@ -81,7 +81,7 @@ void bind_pytorch(nb::module_& module) {
       .def(nb::init<>())
       .def("take", call_with_note, nb::arg("address"), nb::arg("fill"))
       .def_ro("taken", &FillNote::taken)
-      .def_rw("has_run", &FillNote::has_run)
+      .def("mark_run", [](FillNote& note) { note.has_run = true; })
       .def_prop_ro("state", state_of);
   module.def("smallest_large_fill", [] { return pytorch::kLargeFill; });
   module.def("attach_to_pytorch", attach);

@@ -47,7 +47,7 @@ class Draw:
         generator.set_state(torch.frombuffer(bytearray(self.note.state), dtype=torch.uint8))
         with running_fills():
             self._operation(flat.as_strided(*self._layout), *self._parameters, generator=generator)
-        self.note.has_run = True
+        self.note.mark_run()
 
 
 @dataclasses.dataclass(frozen=True)
