@@ -33,7 +33,9 @@ target_compile_definitions(trimtab_cli_parts PRIVATE TRIMTAB_VERSION="${PROJECT_
 # None of this is hot, and at -O3 it takes longer to build than the rest of the project.
 target_compile_options(trimtab_cli_parts PRIVATE $<$<CONFIG:Release>:-O1>)
 # With a sanitizer that holds at -O1 too, and for its tests.
-target_compile_options(trimtab_cli_parts PUBLIC $<$<BOOL:${TRIMTAB_SANITIZER}>:-O0>)
+if(TRIMTAB_SANITIZER AND NOT TRIMTAB_FUZZ)
+  target_compile_options(trimtab_cli_parts PUBLIC -O0)
+endif()
 
 # The install rules define TRIMTAB_LIBDIR on the command, and locate.cpp needs it.
 target_compile_definitions(trimtab_cli_parts PRIVATE

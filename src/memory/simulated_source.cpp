@@ -7,10 +7,13 @@
 namespace trimtab::memory {
 namespace {
 
-void require(bool rule_kept, const char* breach) {
-  if (rule_kept) return;
+[[noreturn]] void stop(const char* breach) {
   os::warn(breach);
   std::abort();
+}
+
+void require(bool rule_kept, const char* breach) {
+  if (!rule_kept) stop(breach);
 }
 
 }  // namespace
@@ -21,7 +24,7 @@ void SimulatedSource::change_pages(Range range, Change change) {
   require(!range.empty() && (range.start | range.size) % page == 0, "not whole pages");
   for (Address at = range.start; at < range.end(); at += page) {
     State* state = states_.find(at);
-    require(state != nullptr, "an address that was never reserved");
+    if (state == nullptr) stop("an address that was never reserved");
     *state = change(*state);
   }
 }

@@ -1,6 +1,7 @@
 /* A library with an OpenMP runtime of its own, as many wheels have. */
 
-#include <omp.h>
+/* Clang cannot read GCC's omp.h. */
+void omp_set_num_threads(int threads);
 
 /* Every member counts every member after a barrier, which gives the square of the team's size. */
 int count_members(int size) {
