@@ -89,7 +89,13 @@ TEST_F(Forks, StopAChildThatReturnsIntoTheParentsLoop) {
 
 TEST_F(Forks, WorkWhileOtherThreadsUseThePool) {
   set_pool_size(6);
-  // Nothing here allocates: a sanitizer's allocator may stay locked in the child.
+  // A sanitizer's allocator may stay locked in the child, and under AddressSanitizer even a new
+  // thread allocates.
+#ifdef __SANITIZE_ADDRESS__
+  constexpr std::size_t kThreads = 1;
+#else
+  constexpr std::size_t kThreads = kChildsThreads;
+#endif
   const auto counts_right = [] {
     std::atomic<std::size_t> items = 0;
     parallel_for(500, kHuge, [&](std::size_t begin, std::size_t end) { items += end - begin; });
@@ -103,8 +109,8 @@ TEST_F(Forks, WorkWhileOtherThreadsUseThePool) {
   for (int round = 0; round < 25; ++round) {
     std::this_thread::sleep_for(1ms);
     ASSERT_TRUE(in_child([&] {
-      set_pool_size(kChildsThreads);
-      return counts_right() && threads_meet(kChildsThreads);
+      set_pool_size(kThreads);
+      return counts_right() && threads_meet(kThreads);
     }));
   }
 }
