@@ -31,6 +31,7 @@ trimtab_add_layer(hooks
     openmp/unusual_calls.cpp
     openmp/waiting.cpp
     openmp/watchdog.cpp
+    operator_outputs.cpp
     patch_object.cpp
     process.cpp
     pytorch/adapter.cpp

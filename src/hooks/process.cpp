@@ -11,6 +11,7 @@
 #include "fill/random/counters.hpp"
 #include "hooks/enable.hpp"
 #include "hooks/openmp/attach.hpp"
+#include "hooks/operator_outputs.hpp"
 #include "hooks/pytorch/cuda.hpp"
 #include "hooks/pytorch/fills.hpp"
 #include "hooks/recording.hpp"
@@ -64,6 +65,7 @@ const HeapHooks* turn_on_preloaded(Finding finding) {
   // A sanitizer knows the runtime's synchronisation, and not ours.
   if (finding != Finding::kSanitizer) openmp::attach();
   if (finding != Finding::kOrdinary || !settings().memory) return nullptr;
+  recognise_operator_outputs();
   preload_serves = true;
   return heap_hooks();
 }
@@ -84,6 +86,7 @@ void enable() {
   pytorch::route_fills();
   pytorch::route_cuda();
   if (preload_serves) return;
+  if (settings().memory) recognise_operator_outputs();
   patch_libraries(Purpose::kHeap);
   enabled = true;
 }
