@@ -8,28 +8,29 @@
 #include <atomic>
 #include <mutex>
 #include <new>
+#include <optional>
 #include <span>
 
+#include "hooks/imports.hpp"
+#include "hooks/operator_outputs.hpp"
 #include "hooks/settings.hpp"
 #include "memory/failure.hpp"
+#include "memory/glibc_heap.hpp"
 #include "memory/heap_registry.hpp"
-#include "memory/host_heap.hpp"
+#include "memory/malloc_heap.hpp"
 #include "os/system.hpp"
 
 namespace trimtab::hooks {
 namespace {
 
-/// Where glibc starts to map blocks afresh.
-constexpr std::size_t kThreshold = 128 * kKiB;
-
 // The heap is never destroyed: blocks are freed until the very end of the process.
-alignas(memory::HostHeap) constinit std::array<std::byte, sizeof(memory::HostHeap)> storage{};
+alignas(memory::MallocHeap) constinit std::array<std::byte, sizeof(memory::MallocHeap)> storage{};
 constinit std::atomic<bool> created = false;
 constinit HeapHooks table{};
 constinit Range loader;
 
-memory::HostHeap& heap() {
-  return *std::launder(reinterpret_cast<memory::HostHeap*>(storage.data()));
+memory::MallocHeap& heap() {
+  return *std::launder(reinterpret_cast<memory::MallocHeap*>(storage.data()));
 }
 
 Range loader_extent() {
@@ -46,56 +47,59 @@ Range loader_extent() {
 
 /// Under a limit on address space, the heap could not keep a block this large anyway, and growing
 /// it would need the old and the new addresses at once, where glibc needs only the new.
-bool too_large_to_keep(std::size_t size) { return size > heap().host.spare_limit(); }
+bool too_large_to_keep(std::size_t size) { return size > heap().host().spare_limit(); }
 
 bool any_changed(Range range) {
-  const memory::ChangedPages& changed = heap().host.changed_pages();
+  const memory::ChangedPages& changed = heap().host().changed_pages();
   return changed.ever_marked() && changed.any_in(range);
 }
 
 /// The whole quanta of a live block, if the program has changed the mapping of any. Else empty.
 Range changed_block(const void* block) {
-  if (!heap().host.changed_pages().ever_marked()) return {};
-  const std::size_t size = heap().usable_size(block);
-  const Range range = Range{address_of(block), size}.outer(heap().host.geometry().quantum);
+  if (!heap().host().changed_pages().ever_marked()) return {};
+  const std::size_t size = heap().core().usable_size(block);
+  const Range range = Range{address_of(block), size}.outer(heap().host().geometry().quantum);
   return size != 0 && any_changed(range) ? range : Range{};
 }
 
 void* allocate(std::size_t size, std::size_t alignment, bool zeroed, const void* caller) {
   // The loader frees thread-local blocks under a lock that starting the housekeeper would need.
   if (loader.contains(address_of(caller)) || too_large_to_keep(size)) return nullptr;
-  return heap().allocate(
-      {.size = size, .alignment = alignment, .zeroed = zeroed, .for_malloc = true});
+  return heap().allocate({.size = size,
+                          .alignment = alignment,
+                          .zeroed = zeroed,
+                          .is_output = !zeroed && is_operator_output(caller),
+                          .caller = caller});
 }
 
 std::size_t usable_size(const void* block) {
-  const std::size_t size = heap().usable_size(block);
+  const std::size_t size = heap().core().usable_size(block);
   if (size == 0) memory::stop_at_bad_pointer("realloc or malloc_usable_size", block);
   return size;
 }
 
 void* reallocate(void* block, std::size_t size) {
-  if (heap().usable_size(block) == 0) memory::stop_at_bad_pointer("realloc", block);
+  if (heap().core().usable_size(block) == 0) memory::stop_at_bad_pointer("realloc", block);
   if (too_large_to_keep(size) || !changed_block(block).empty()) return nullptr;
-  return heap().reallocate(block, size, /*for_malloc=*/true);
+  return heap().reallocate(block, size);
 }
 
 void deallocate(void* block) {
   if (const Range changed = changed_block(block); !changed.empty()) {
     const os::KeptErrno kept;
-    if (!heap().host.reset(changed)) return;  // Lost, since nobody else may get it as it is.
-    heap().drop_when_freed(block);
+    if (!heap().host().reset(changed)) return;  // Lost, since nobody else may get it as it is.
+    heap().core().drop_when_freed(block);
   }
   if (heap().deallocate(block)) return;
   // A failed move can lose a page to another allocator a moment before the heap knows of it.
-  if (heap().lock().lock_if_safe()) heap().lock().unlock();
-  if (heap().addresses().contains(block)) memory::stop_at_bad_pointer("free", block);
+  if (heap().core().lock().lock_if_safe()) heap().core().lock().unlock();
+  if (heap().core().addresses().contains(block)) memory::stop_at_bad_pointer("free", block);
 }
 
 void note_change(const void* start, std::size_t size) {
-  if (os::in_own_call() || !heap().addresses().contains(start)) return;
-  heap().host.changed_pages().mark(
-      {address_of(start), std::min(size, heap().host.geometry().largest_block)});
+  if (os::in_own_call() || !heap().core().addresses().contains(start)) return;
+  heap().host().changed_pages().mark(
+      {address_of(start), std::min(size, heap().host().geometry().largest_block)});
 }
 
 /// Advice that acts once, and leaves nothing behind in the mapping.
@@ -106,34 +110,80 @@ bool is_passing(int advice) {
 }
 
 bool take_advice(const void* start, std::size_t size, int advice) {
-  if (is_passing(advice) || os::in_own_call() || !heap().addresses().contains(start)) return false;
+  if (is_passing(advice) || os::in_own_call() || !heap().core().addresses().contains(start))
+    return false;
   const Range range{address_of(start), size};
   // NumPy gives this advice for every large array. The kernel would cut the mapping at both ends.
   if (advice == MADV_HUGEPAGE && range.start % os::base_page_size() == 0 &&
-      size <= heap().host.geometry().largest_block && !any_changed(range) &&
-      heap().lock().lock_if_safe()) {
-    const std::scoped_lock guard(std::adopt_lock, heap().lock());
+      size <= heap().host().geometry().largest_block && !any_changed(range) &&
+      heap().core().lock().lock_if_safe()) {
+    const std::scoped_lock guard(std::adopt_lock, heap().core().lock());
     const os::KeptErrno kept;
-    heap().host.grant_huge_pages(range);
+    heap().host().grant_huge_pages(range);
     return true;
   }
   note_change(start, size);
   return false;
 }
 
+std::size_t release() {
+  memory::glibc_heap::forget_spare();
+  return memory::HeapRegistry::release_all();
+}
+
+bool make_room() {
+  const os::KeptErrno kept;
+  const bool had_mappings = heap().give_up_spare_mappings();
+  return release() != 0 || had_mappings;
+}
+
+/// The process's malloc is the first in the order of loading, ours apart.
+bool is_over_glibc() {
+  std::optional<bool> found;
+  os::with_loaded_objects(0, os::DuringFork::kWait, [&](const os::LoadedObjects& objects) {
+    objects.for_each_since(0, [&](const os::ElfObject& object) {
+      if (found || is_preload(object) || object.definition_of("malloc") == 0) return;
+      found = object.definition_of("gnu_get_libc_version") != 0;
+    });
+  });
+  return found.value_or(true);
+}
+
+void tune(int parameter, std::size_t value) {
+  if (table.over_glibc) heap().tune(parameter, value);
+}
+
 void create() {
   if (!settings().memory) return;
   loader = loader_extent();
-  new (storage.data()) memory::HostHeap;
-  table = {.threshold = kThreshold,
-           .addresses = &heap().addresses(),
+  const bool over_glibc = is_over_glibc();
+  new (storage.data()) memory::MallocHeap(over_glibc);
+  table = {.threshold = memory::GlibcModel::kFirstThreshold,
+           .addresses = &heap().core().addresses(),
            .allocate = allocate,
            .reallocate = reallocate,
            .deallocate = deallocate,
            .usable_size = usable_size,
-           .release = memory::HeapRegistry::release_all,
+           .copy =
+               [](const void* block, void* to, std::size_t size) {
+                 heap().host().copy({address_of(block), size}, address_of(to));
+               },
+           .release = release,
+           .make_room = make_room,
+           .over_glibc = over_glibc,
+           .count_small_blocks =
+               [](std::ptrdiff_t change, std::size_t latest_size) {
+                 heap().count_small_blocks(change, latest_size);
+               },
+           .expect_growth =
+               [](std::size_t size) {
+                 if (!os::in_own_call()) heap().expect_growth(size);
+               },
+           .tune = tune,
+           .usage = [] { return heap().usage(); },
            .note_change = note_change,
            .take_advice = take_advice};
+  memory::glibc_heap::read_settings(tune);
   created = true;
 }
 
@@ -145,6 +195,6 @@ const HeapHooks* heap_hooks() {
   return created ? &table : nullptr;
 }
 
-HeapStats heap_hooks_stats() { return created ? heap().stats() : HeapStats{}; }
+HeapStats heap_hooks_stats() { return created ? heap().core().stats() : HeapStats{}; }
 
 }  // namespace trimtab::hooks

@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "memory/address_set.hpp"
+#include "memory/malloc_usage.hpp"
 #include "trimtab/memory/heap_stats.hpp"
 
 namespace trimtab::hooks {
@@ -18,13 +19,28 @@ struct HeapHooks {
 
   /// Null means that the allocator that was there should answer. `caller` is a return address.
   void* (*allocate)(std::size_t size, std::size_t alignment, bool zeroed, const void* caller);
-  /// The next three are for pointers in `addresses`. A null from `reallocate` changes nothing.
+  /// The next four are for pointers in `addresses`. A null from `reallocate` changes nothing.
   void* (*reallocate)(void* block, std::size_t size);
   void (*deallocate)(void* block);
   std::size_t (*usable_size)(const void* block);
+  /// memcpy out of a block, which leaves pages untouched that were.
+  void (*copy)(const void* block, void* to, std::size_t size);
 
   /// Gives cached memory back, and returns how many bytes that was.
   std::size_t (*release)();
+  /// The same after a call has failed for lack of memory, address space or mappings. True if that
+  /// call may now succeed.
+  bool (*make_room)();
+
+  /// Whether the allocator that was there is glibc's.
+  bool over_glibc;
+  /// The bytes in use in glibc have changed by this much, lately by a block of `latest_size`.
+  void (*count_small_blocks)(std::ptrdiff_t change, std::size_t latest_size);
+  /// The program has mapped this many bytes, which it may be about to touch.
+  void (*expect_growth)(std::size_t size);
+  /// The program has called mallopt(3).
+  void (*tune)(int parameter, std::size_t value);
+  memory::MallocUsage (*usage)();
 
   /// The program is about to change how a range is mapped: mprotect, mlock, mbind and their kin.
   /// Any range may be passed.

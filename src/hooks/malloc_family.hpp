@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstddef>
-#include <cstring>
 
 #include "hooks/heap_hooks.hpp"
+#include "hooks/small_block_tally.hpp"
 
 namespace trimtab::hooks {
 
@@ -28,8 +28,8 @@ struct MallocFamily {
 
   HeapHooks heap;
   NextAllocator next;
-  /// False if `next.malloc_usable_size` is another allocator's than `next.malloc`.
-  bool next_tells_sizes = true;
+  /// Whether `next` is glibc, and all of the process's calls of it come through here.
+  bool tallies = false;
 
   [[nodiscard]] bool owns(const void* block) const { return heap.addresses->contains(block); }
 
@@ -41,11 +41,9 @@ struct MallocFamily {
     if (size >= heap.threshold && is_power_of_two(alignment)) [[unlikely]] {
       if (void* block = heap.allocate(size, alignment, zeroed, caller)) return block;
     }
-    void* block = ask_next();
-    if (block == nullptr && size != 0) [[unlikely]] {
-      heap.release();  // What the heap has cached may be all that stands in the way.
-      block = ask_next();
-    }
+    void* block = ask_again_on_failure(size, ask_next);
+    if (tallies && block != nullptr) [[likely]]
+      small_block_tally::allocated(heap, block);
     return block;
   }
 
@@ -76,6 +74,8 @@ struct MallocFamily {
   void free(void* block) const {
     if (owns(block)) [[unlikely]]
       return heap.deallocate(block);
+    if (tallies && block != nullptr) [[likely]]
+      small_block_tally::freeing(heap, block);
     next.free(block);
   }
 
@@ -83,21 +83,14 @@ struct MallocFamily {
     if (owns(block)) [[unlikely]]
       return realloc_own(block, size, caller);
     if (block == nullptr) return malloc(size, caller);
-    if (size >= heap.threshold && next_tells_sizes) [[unlikely]] {
-      // A block joins the heap as it crosses the threshold, which its size class may have done
-      // before it. One that is already large stays where it is, since its allocator may be able to
-      // grow it without a copy.
-      const std::size_t old_size = next.malloc_usable_size(block);
-      void* grown = old_size != 0 && old_size < 2 * heap.threshold
-                        ? heap.allocate(size, kAlignment, false, caller)
-                        : nullptr;
-      if (grown != nullptr) {
-        std::memcpy(grown, block, std::min(old_size, size));
-        next.free(block);
-        return grown;
-      }
-    }
-    return route(size, /*alignment=*/0, false, caller, [&] { return next.realloc(block, size); });
+    // No block joins the heap by growing. Its allocator does that without a copy.
+    const auto resize = [&] { return next.realloc(block, size); };
+    if (!tallies) return ask_again_on_failure(size, resize);
+    if (size == 0) small_block_tally::freeing(heap, block);
+    const small_block_tally::Header before(block);
+    void* resized = ask_again_on_failure(size, resize);
+    if (resized != nullptr) small_block_tally::resized(heap, before, resized);
+    return resized;
   }
 
   [[nodiscard]] std::size_t malloc_usable_size(void* block) const {
@@ -110,6 +103,15 @@ struct MallocFamily {
   }
 
  private:
+  template <class AskNext>
+  void* ask_again_on_failure(std::size_t size, AskNext ask_next) const {
+    void* block = ask_next();
+    // What the heap holds may be all that stands in the way.
+    if (block == nullptr && size != 0 && heap.make_room()) [[unlikely]]
+      block = ask_next();
+    return block;
+  }
+
   [[gnu::noinline]] void* realloc_own(void* block, std::size_t size, const void* caller) const {
     if (size == 0) {  // As in glibc.
       heap.deallocate(block);
@@ -121,7 +123,7 @@ struct MallocFamily {
     const std::size_t old_size = heap.usable_size(block);
     void* copy = route(size, /*alignment=*/0, false, caller, [&] { return next.malloc(size); });
     if (copy == nullptr) return size <= old_size ? block : nullptr;
-    std::memcpy(copy, block, std::min(size, old_size));
+    heap.copy(block, copy, std::min(size, old_size));
     heap.deallocate(block);
     return copy;
   }

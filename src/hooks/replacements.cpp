@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 
 #include "hooks/diversion.hpp"
 #include "hooks/malloc_family.hpp"
@@ -87,7 +88,6 @@ void on_free(void* block) {
   family.free(block);
 }
 
-// No block joins the heap by being resized: whoever made it may be the one to free it.
 void* on_realloc(void* block, std::size_t size) {
   if (diversion::owns(block)) {
     return move_diverted(c_family, block, size, __builtin_return_address(0));
@@ -153,6 +153,7 @@ Result on_change(void* start, std::size_t size, Rest... rest) {
 template <Function function>
 void* on_mmap(void* start, std::size_t size, int protection, int flags, int file, off_t offset) {
   if ((flags & MAP_FIXED) != 0) heap->note_change(start, size);
+  if (protection != PROT_NONE) heap->expect_growth(size);
   return call_original<void*>(function, start, size, protection, flags, file, offset);
 }
 

@@ -7,13 +7,19 @@ trimtab_add_layer(memory
   SOURCES
     core.cpp
     dense_writes.cpp
+    density_forecast.cpp
     failure.cpp
+    glibc_heap.cpp
+    glibc_model.cpp
     heap_core.cpp
     heap_registry.cpp
     heap_upkeep.cpp
     host_source.cpp
     housekeeper.cpp
     huge_page_policy.cpp
+    malloc_heap.cpp
+    malloc_heap_budget.cpp
+    rounds.cpp
     slab_store.cpp
     sparing_writes.cpp
     thread_caches.cpp

@@ -13,7 +13,7 @@ constexpr std::size_t kSpareRuns = 6;
 class Claim {
  public:
   Claim(RunTable& runs, PageStock& stock, const Window& window, Use use)
-      : runs_(runs), stock_(stock), use_(use), may_move_(use != Use::kSparse) {
+      : runs_(runs), stock_(stock), use_(use), may_move_(use <= Use::kThin) {
     const Range pages = window.range.outer(runs.page_size());
     for (Run* run = window.first;; run = run->after) {
       run = runs.take_part(run, run->backed ? window.range : pages);
@@ -63,7 +63,7 @@ class Claim {
     Run* run = pending_.front();
     if (!run->backed) {
       if (may_move_ && runs_.oldest_idle() != nullptr) return move_idle_pages(pop());
-      stock_.release_idle(run->range.size);
+      if (use_ != Use::kApart) stock_.release_idle(run->range.size);
       if (!stock_.commit(run, use_ != Use::kDense)) return false;
     }
     append(pop());

@@ -7,14 +7,6 @@
 #include "memory/heap_visit.hpp"
 
 namespace trimtab::memory {
-namespace {
-
-constexpr std::size_t kCacheLine = 64;
-
-/// One way of the first-level cache. It also keeps a block in the granule where its run starts.
-constexpr std::size_t kStaggerRange = 4 * kKiB;
-
-}  // namespace
 
 void* HeapCore::allocate(const Request& request) {
   const std::size_t largest = source_.geometry().largest_block;
@@ -39,7 +31,7 @@ void* HeapCore::allocate_small(unsigned size_class) {
   ThreadCache* cache = caches_.find_or_create();
   if (void* block = pop_cached(cache)) return block;
   if (!slabs_.has_stock(size_class)) {
-    if (Run* run = take_run(slab_size(size_class), {.alignment = kGranule}))
+    if (Run* run = take_run(slab_size(size_class), kGranule, Use::kDense))
       slabs_.add_slab(size_class, run);
     if (!slabs_.has_stock(size_class)) return nullptr;
   }
@@ -56,91 +48,92 @@ void* HeapCore::allocate_small(unsigned size_class) {
 }
 
 void* HeapCore::allocate_large(const Request& request) {
-  const std::size_t span = span_for(request.size, request.for_malloc);
+  const std::size_t span = round_up(std::max(request.size, kGranule + 1), quantum_);
   Run* run =
       request.alignment <= quantum_ && !request.zeroed ? unpark(caches_.current(), span) : nullptr;
   if (run == nullptr) {
-    const Visit visit(*this, /*wait_for_fork=*/!request.for_malloc);
+    const Visit visit(*this, /*wait_for_fork=*/true);
     if (!visit) return nullptr;
     source_.tend();
-    run = take_run(span, request);
+    evict_own_parked();
+    run = take_run(span, request.alignment, pages_.expected_use(span, request.zeroed));
     if (run == nullptr) return nullptr;
-    blocks_.set(run);
-    run->epoch = epoch_.load(std::memory_order_relaxed);
-    count_large_allocation();
+    adopt(run);
   }
-  const Address block = run->range.start + stagger(*run, request);
   if (request.zeroed && !run->clean) source_.zero(run->range);
-  run->block.store(block, std::memory_order_relaxed);
-  return pointer_to(block);
+  run->block.store(run->range.start, std::memory_order_relaxed);
+  return pointer_to(run->range.start);
 }
 
-/// How far into its run a block starts. Tensors whose sizes are powers of two would otherwise all
-/// start in the same sets of the processor's cache, so the slack that rounding leaves is used to
-/// spread them.
-std::size_t HeapCore::stagger(const Run& run, const Request& request) const {
-  if (!request.for_malloc || request.alignment > kCacheLine) return 0;
-  constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
-  const std::size_t slack =
-      std::min(run.range.size - request.size - kMallocSlack, kStaggerRange - 1);
-  const std::uint64_t fraction = (run.range.start / kCacheLine * kGoldenRatio) >> 48;
-  return round_down(slack * fraction >> 16, kCacheLine);
-}
-
-Run* HeapCore::take_run(std::size_t span, const Request& request) {
-  const std::size_t alignment = std::max(request.alignment, quantum_);
-  ThreadCache* cache = caches_.current();
-  if (cache != nullptr && evict_parked(*cache)) cache->parking.refresh();
-  Run* run = pages_.reuse(span, alignment, request.zeroed);
-  if (run == nullptr && evict_all_parked()) run = pages_.reuse(span, alignment, request.zeroed);
+Run* HeapCore::take_run(std::size_t span, std::size_t alignment, Use use, bool may_decline) {
+  alignment = std::max(alignment, quantum_);
+  Run* run = pages_.reuse(span, alignment, use);
+  if (run == nullptr && evict_all_parked()) run = pages_.reuse(span, alignment, use);
   // The second try is for a page that was lost in the first, or that cached small blocks pinned.
   for (int tries = 0; run == nullptr && tries < 2; ++tries) {
-    if (request.for_malloc && !pages_.should_grow(span)) break;
-    if (tries > 0 && cache != nullptr) drain(*cache);
-    run = pages_.assemble(span, alignment, request.zeroed);
+    if (may_decline && !pages_.should_grow(span)) break;
+    if (ThreadCache* cache = caches_.current(); tries > 0 && cache != nullptr) drain(*cache);
+    run = pages_.assemble(span, alignment, use);
   }
   return run;
 }
 
-void* HeapCore::reallocate(void* block, std::size_t size, bool for_malloc) {
+/// Makes a run that was just taken a large block.
+void HeapCore::adopt(Run* run) {
+  blocks_.set(run);
+  run->epoch = epoch_.load(std::memory_order_relaxed);
+  if (ThreadCache* cache = caches_.current()) {
+    cache->count_large_allocation();
+  } else {
+    ++allocations_;
+  }
+}
+
+void* HeapCore::reallocate(void* block, std::size_t size) {
   if (size > source_.geometry().largest_block) return nullptr;
   const std::size_t old_size = usable_size(block);
   Run* run = blocks_.find(address_of(block)).live_run(address_of(block));
   if (run != nullptr && size > kGranule) {
-    if (void* resized = resize_large(run, size, for_malloc)) return resized;
+    if (void* resized = resize_large(run, size)) return resized;
   } else if (run == nullptr && size <= old_size && class_of(size) == class_of(old_size)) {
     return block;
   }
-  void* copy = allocate({.size = size, .for_malloc = for_malloc});
+  void* copy = allocate({.size = size});
   if (copy == nullptr) return size <= old_size ? block : nullptr;
   source_.copy({address_of(block), std::min(size, old_size)}, address_of(copy));
   return deallocate(block) ? copy : nullptr;
 }
 
-void* HeapCore::resize_large(Run* run, std::size_t size, bool for_malloc) {
-  const Address block = run->block.load(std::memory_order_relaxed);
-  const std::size_t offset = block - run->range.start;
-  const std::size_t span = span_for(offset + size, for_malloc);
-  if (span == run->range.size) return pointer_to(block);
+void* HeapCore::resize_large(Run* run, std::size_t size) {
+  const std::size_t span = round_up(size, quantum_);
+  if (span == run->range.size) return pointer_to(run->range.start);
 
-  const Visit visit(*this, /*wait_for_fork=*/!for_malloc);
+  const Visit visit(*this, /*wait_for_fork=*/true);
   if (!visit) return nullptr;
   source_.tend();
-  if (span > run->range.size) evict_all_parked();
-  if (pages_.resize_in_place(run, span)) return pointer_to(block);
-  if (span < run->range.size || !pages_.worth_moving(run)) return nullptr;
+  const bool grows = span > run->range.size;
+  if (grows) evict_all_parked();
+  const Use use = pages_.expected_use(grows ? span - run->range.size : 0);
+  if (!pages_.resize_in_place(run, span, use)) {
+    run = grows && pages_.worth_moving(run) ? relocate(run, span, use) : nullptr;
+    if (run == nullptr) return nullptr;
+    run->block.store(run->range.start, std::memory_order_relaxed);
+  }
+  return pointer_to(run->range.start);
+}
 
+/// The new run is not live yet. Null leaves the block as it was.
+Run* HeapCore::relocate(Run* run, std::size_t span, Use use) {
   const std::uint32_t epoch = run->epoch;
-  run->block.store(0, std::memory_order_relaxed);
-  Run* moved = pages_.relocate(run, span);
+  const Address block = run->block.exchange(0, std::memory_order_relaxed);
+  Run* moved = pages_.relocate(run, span, use);
   if (moved == nullptr) {
     run->block.store(block, std::memory_order_relaxed);
     return nullptr;
   }
   blocks_.set(moved);
   moved->epoch = epoch;
-  moved->block.store(moved->range.start + offset, std::memory_order_relaxed);
-  return pointer_to(moved->range.start + offset);
+  return moved;
 }
 
 void HeapCore::deallocate_small(unsigned size_class, SmallBlock block) {
@@ -161,7 +154,6 @@ void HeapCore::deallocate_small(unsigned size_class, SmallBlock block) {
 }
 
 void HeapCore::deallocate_large(Run* run) {
-  if (caches_.latest() == nullptr && park(caches_.current(), run)) return;
   const Visit visit(*this, /*wait_for_fork=*/false);
   if (!visit) {
     run->by_size.next = deferred_.load(std::memory_order_relaxed);
@@ -170,19 +162,22 @@ void HeapCore::deallocate_large(Run* run) {
     return;
   }
   ThreadCache* cache = caches_.find_or_create();
-  // Under a spare limit the page heap must see all that is cached.
-  if (cache != nullptr && source_.spare_limit() == SIZE_MAX) {
-    const std::size_t wanted = cache->parking.refresh() + run->range.size;
-    if (wanted > cache->parking.allowance)
-      allowances_ += wanted - cache->parking.allowance.exchange(wanted);
-  }
+  const std::size_t size = run->range.size;
+  const std::size_t parked = cache == nullptr ? 0 : cache->parking.refresh();
+  if (policy_ != nullptr) evict_own_parked();  // It must see the frees in their order.
   free_run(run);
+  // Under a spare limit the page heap must see all that is cached.
+  if (cache == nullptr || source_.spare_limit() != SIZE_MAX) return;
+  const std::size_t wanted = std::max<std::size_t>(parked + size, cache->parking.allowance);
+  set_allowance(*cache, policy_ == nullptr ? wanted : std::min(wanted, policy_->parking_limit()));
 }
 
 void HeapCore::free_run(Run* run) {
-  // A block from before a fork may share its pages with the other process. Writing to those copies
-  // them 4 KiB at a time, which costs several times as much as fresh huge pages.
-  pages_.free(run, /*drop=*/run->epoch != epoch_.load(std::memory_order_relaxed));
+  const bool from_before_fork = run->epoch != epoch_.load(std::memory_order_relaxed);
+  if (policy_ != nullptr) return policy_->free(run, from_before_fork);
+  // Such a block may share its pages with the other process. Writing to those copies them 4 KiB at
+  // a time, which costs several times as much as fresh huge pages.
+  pages_.free(run, from_before_fork ? PageHeap::Disposal::kRelease : PageHeap::Disposal::kKeep);
 }
 
 void HeapCore::free_deferred() {
@@ -190,14 +185,6 @@ void HeapCore::free_deferred() {
     Run* next = run->by_size.next;
     free_run(run);
     run = next;
-  }
-}
-
-void HeapCore::count_large_allocation() {
-  if (ThreadCache* cache = caches_.current()) {
-    cache->count_large_allocation();
-  } else {
-    ++allocations_;
   }
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "memory/block_map.hpp"
+#include "memory/cache_policy.hpp"
 #include "memory/page_heap.hpp"
 #include "memory/page_source.hpp"
 #include "memory/slab_store.hpp"
@@ -19,9 +20,6 @@ struct Request {
   std::size_t size = 0;
   std::size_t alignment = kSmallestClass;  ///< A power of two.
   bool zeroed = false;
-  /// For a large block that stands in for malloc's. Kernels read a little past the end of those, so
-  /// it gets slack there. And it is refused, not delayed, while a fork is in progress.
-  bool for_malloc = false;
 };
 
 /// A thread-safe heap over a page source: thread caches in front of one lock, behind which lie the
@@ -29,7 +27,8 @@ struct Request {
 class HeapCore {
  public:
   /// `limit` is the most that it may hold, in bytes.
-  explicit HeapCore(PageSource& source, std::size_t limit = SIZE_MAX);
+  explicit HeapCore(PageSource& source, std::size_t limit = SIZE_MAX,
+                    CachePolicy* policy = nullptr);
   HeapCore(const HeapCore&) = delete;
   HeapCore& operator=(const HeapCore&) = delete;
   ~HeapCore();
@@ -75,11 +74,11 @@ class HeapCore {
     if (run == nullptr) [[unlikely]]
       return refuse();
     run->block.store(0, std::memory_order_relaxed);
-    if (!park(caches_.latest(), run)) deallocate_large(run);
+    if (!park(caches_.current(), run)) deallocate_large(run);
   }
 
   /// For a live block. Null leaves it as it was.
-  [[nodiscard]] void* reallocate(void* block, std::size_t size, bool for_malloc = false);
+  [[nodiscard]] void* reallocate(void* block, std::size_t size);
 
   /// 0 if `block` is not a live block of this heap.
   [[nodiscard]] std::size_t usable_size(const void* block) const;
@@ -100,19 +99,12 @@ class HeapCore {
 
  private:
   friend class HeapRegistry;
+  friend class MallocHeap;
   class Visit;
-
-  /// One AVX-512 register past the end. glibc always leaves some, so programs have come to need it.
-  static constexpr std::size_t kMallocSlack = 64;
 
   /// A thread that lives off its parked blocks still visits the lock this often, for the source's
   /// upkeep. It adds about 1% to the cost of a pair.
   static constexpr std::uint64_t kAllocationsBetweenVisits = 512;
-
-  /// The run that a large block needs.
-  [[nodiscard]] std::size_t span_for(std::size_t size, bool for_malloc) const {
-    return round_up(std::max(size, kGranule + 1) + (for_malloc ? kMallocSlack : 0), quantum_);
-  }
 
   bool park(ThreadCache* cache, Run* run) {
     return cache != nullptr && run->epoch == epoch_.load(std::memory_order_relaxed) &&
@@ -129,19 +121,24 @@ class HeapCore {
 
   void* allocate_small(unsigned size_class);
   void* allocate_large(const Request& request);
-  Run* take_run(std::size_t span, const Request& request);
-  [[nodiscard]] std::size_t stagger(const Run& run, const Request& request) const;
-  void* resize_large(Run* run, std::size_t size, bool for_malloc);
+  /// `may_decline` is for a block that another allocator could serve.
+  Run* take_run(std::size_t span, std::size_t alignment, Use use, bool may_decline = false);
+  void adopt(Run* run);
+  void* resize_large(Run* run, std::size_t size);
+  Run* relocate(Run* run, std::size_t span, Use use);
   void deallocate_small(unsigned size_class, SmallBlock block);
   void deallocate_large(Run* run);
   void free_run(Run* run);
   void free_deferred();
-  void count_large_allocation();
 
   std::size_t release_locked();
   bool release_unused();
+  Growth tend();
   bool evict_parked(ThreadCache& cache);
+  void evict_own_parked();
   bool evict_all_parked();
+  void set_allowance(ThreadCache& cache, std::size_t bytes);
+  [[nodiscard]] std::size_t parked_bytes() const;
   void end_parking();
   void drain(ThreadCache& cache);
   void retire(ThreadCache& cache);
@@ -157,6 +154,8 @@ class HeapCore {
 
   alignas(64) os::Lock lock_;
   std::atomic<Run*> deferred_ = nullptr;
+  CachePolicy* policy_;
+  List<ThreadCache, &ThreadCache::parking_link> parkers_;  // Those that have an allowance.
   std::size_t allowances_ = 0;
   std::uint64_t allocations_ = 0;  // Those that no living cache has counted.
   Link<HeapCore> link_;

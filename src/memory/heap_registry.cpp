@@ -77,8 +77,18 @@ bool HeapRegistry::release_unused() {
   return cached;
 }
 
-void HeapRegistry::tend() {
-  for_each_host_heap([](HeapCore& heap) { heap.source_.tend(); });
+Growth HeapRegistry::tend() {
+  Growth growth = Growth::kHarmless;
+  for_each_host_heap([&](HeapCore& heap) { growth = std::max(growth, heap.tend()); });
+  return growth;
+}
+
+bool HeapRegistry::has_other_spare() {
+  bool found = false;
+  for_each_host_heap([&](HeapCore& heap) {
+    found = found || (heap.policy_ != nullptr && heap.policy_->has_other_spare());
+  });
+  return found;
 }
 
 void HeapRegistry::expect_writes(Range range) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "memory/cache_policy.hpp"
 #include "os/units.hpp"
 
 namespace trimtab::memory {
@@ -23,8 +24,10 @@ class HeapRegistry {
   static std::size_t release_all();
   /// Gives back what has been unused since the last call. Returns whether pages are still cached.
   static bool release_unused();
-  /// Gives the sources a turn at their upkeep.
-  static void tend();
+  /// Gives the heaps and their sources a turn at their upkeep.
+  static Growth tend();
+  /// Whether malloc_trim would give much back of the allocator that was there.
+  static bool has_other_spare();
   /// Passes `PageSource::expect_writes` on to the heap that has the range, if there is one.
   static void expect_writes(Range range);
 

@@ -6,9 +6,10 @@
 
 namespace trimtab::memory {
 
-HeapCore::HeapCore(PageSource& source, std::size_t limit)
+HeapCore::HeapCore(PageSource& source, std::size_t limit, CachePolicy* policy)
     : source_(source),
       quantum_(source.geometry().quantum),
+      policy_(policy),
       pages_(source, blocks_, limit),
       slabs_(pages_, blocks_) {
   HeapRegistry::add(*this);
@@ -32,13 +33,19 @@ bool HeapCore::release_unused() {
   free_deferred();
   end_parking();
   pages_.release_unused();
-  return pages_.runs().idle_bytes() != 0;
+  return pages_.runs().idle_bytes() != 0 ||
+         (policy_ != nullptr && policy_->needs_housekeeper(pages_.runs().dirty_bytes()));
+}
+
+Growth HeapCore::tend() {
+  source_.tend();
+  return policy_ == nullptr ? Growth::kHarmless : policy_->keep_within_peak();
 }
 
 HeapStats HeapCore::stats() {
   const Visit visit(*this, /*wait_for_fork=*/true);
   if (!visit) return {};
-  evict_all_parked();
+  caches_.for_each([&](ThreadCache& cache) { evict_parked(cache); });
   HeapStats stats = pages_.stats();
   std::size_t unused = slabs_.unused_bytes();
   stats.allocations = allocations_;
@@ -58,17 +65,49 @@ bool HeapCore::evict_parked(ThreadCache& cache) {
   return cache.parking.evict([this](Run* run) { free_run(run); });
 }
 
+void HeapCore::evict_own_parked() {
+  ThreadCache* cache = caches_.current();
+  if (cache != nullptr && evict_parked(*cache)) cache->parking.refresh();
+}
+
+/// Another thread that has nothing parked loses its allowance, so that sleeping threads cost
+/// nothing here. A block that it parks at that very moment stays until `end_parking`.
 bool HeapCore::evict_all_parked() {
   bool any = false;
-  caches_.for_each([&](ThreadCache& cache) { any = evict_parked(cache) || any; });
+  for (ThreadCache* cache = parkers_.front(); cache != nullptr;) {
+    ThreadCache* next = parkers_.next(cache);
+    const bool evicted = evict_parked(*cache);
+    if (!evicted && cache != caches_.current()) set_allowance(*cache, 0);
+    any = any || evicted;
+    cache = next;
+  }
   return any;
+}
+
+void HeapCore::set_allowance(ThreadCache& cache, std::size_t bytes) {
+  const std::size_t before = cache.parking.allowance.load(std::memory_order_relaxed);
+  if (bytes == before) return;
+  cache.parking.allowance = bytes;
+  allowances_ += bytes - before;
+  if (before == 0) parkers_.push_back(&cache);
+  if (bytes == 0) parkers_.remove(&cache);
+}
+
+std::size_t HeapCore::parked_bytes() const {
+  std::size_t total = 0;
+  for (const ThreadCache* cache = parkers_.front(); cache != nullptr;
+       cache = parkers_.next(cache)) {
+    total += cache->parking.parked_bytes();
+  }
+  return total;
 }
 
 /// Each thread's next large free then comes to the lock, where it is seen.
 void HeapCore::end_parking() {
-  caches_.for_each([](ThreadCache& cache) { cache.parking.allowance = 0; });
-  allowances_ = 0;
-  evict_all_parked();
+  caches_.for_each([&](ThreadCache& cache) {
+    set_allowance(cache, 0);
+    evict_parked(cache);
+  });
 }
 
 void HeapCore::drain(ThreadCache& cache) {
@@ -82,24 +121,29 @@ void HeapCore::drain(ThreadCache& cache) {
 void HeapCore::retire(ThreadCache& cache) {
   evict_parked(cache);
   drain(cache);
-  allowances_ -= cache.parking.allowance;
+  set_allowance(cache, 0);
   allocations_ += cache.allocations();
   caches_.remove(&cache);
 }
 
 void HeapCore::before_fork() {
   lock_.lock();
-  // Idle pages would cost twice: the child would keep them alive, and the parent would copy them in
-  // small pieces when it next wrote to them.
   free_deferred();
   end_parking();
-  if (source_.geometry().shares_host_memory) pages_.release_idle();
+  if (policy_ != nullptr) {
+    policy_->before_fork();
+  } else if (source_.geometry().shares_host_memory) {
+    // Idle pages would cost twice: the child would keep them alive, and the parent would copy them
+    // in small pieces when it next wrote to them.
+    pages_.release_idle();
+  }
   lock_.hold_for_fork();
 }
 
 void HeapCore::after_fork(bool in_child) {
   ++epoch_;
   source_.forked(in_child);
+  if (policy_ != nullptr) policy_->after_fork(in_child);
   if (in_child) {
     const ThreadCache* own = caches_.find();
     caches_.for_each([&](ThreadCache& cache) {

@@ -27,14 +27,17 @@ class HeapCore::Visit {
 
   ~Visit() {
     if (!entered_) return;
-    const bool kept = heap_.source_.geometry().shares_host_memory;
     const bool shortage = heap_.source_.take_shortage();
     // Parked blocks still count as live, and live ones may be parked before the next visit.
     const std::size_t cached = heap_.pages_.runs().dirty_bytes() +
                                std::min<std::size_t>(heap_.allowances_, heap_.pages_.stats().live);
+    const bool needs_housekeeper =
+        heap_.policy_ != nullptr
+            ? heap_.policy_->needs_housekeeper(cached)
+            : heap_.source_.geometry().shares_host_memory && cached >= housekeeper::kMuchCached;
     heap_.lock_.unlock();
     if (shortage) HeapRegistry::release_all();
-    if (kept && cached >= housekeeper::kMuchCached) housekeeper::start();
+    if (needs_housekeeper) housekeeper::start();
   }
 
   explicit operator bool() const { return entered_; }

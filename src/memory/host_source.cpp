@@ -25,6 +25,7 @@ constexpr int kRemapKeepSource = 4;
 
 /// Reading the headroom takes about 50 µs, and faulting this much in at least 1.5 ms.
 constexpr std::size_t kGrowthBetweenChecks = 16 * kMiB;
+constexpr os::Duration kTimeBetweenChecks = std::chrono::microseconds(1500);
 
 /// Under a limit on address space, whatever the heap keeps is denied to the program's own mmap.
 constexpr std::size_t kSpareShareDivisor = 16;
@@ -129,6 +130,10 @@ bool HostSource::commit(Range range, bool sparse) {
 void HostSource::check_headroom(std::size_t growth) {
   unchecked_growth_ += growth;
   if (unchecked_growth_ < kGrowthBetweenChecks) return;
+  // Blocks that come faster than that are not being touched.
+  const os::Duration now = os::now();
+  if (now < next_check_ && unchecked_growth_ < kGiB) return;
+  next_check_ = now + kTimeBetweenChecks;
   unchecked_growth_ = 0;
   std::optional<os::Headroom> headroom = os::read_headroom();
   if (!headroom) return;
@@ -179,6 +184,11 @@ void HostSource::forked(bool in_child) {
       if (changed_pages_.any_in(part)) fill_hole(part);
     }
   });
+}
+
+bool HostSource::hide_from_child(Range range, bool hidden) {
+  return os::calls().madvise(pointer_to(range.start), range.size,
+                             hidden ? MADV_WIPEONFORK : MADV_KEEPONFORK) == 0;
 }
 
 bool HostSource::reset(Range range) {

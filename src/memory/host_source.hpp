@@ -35,8 +35,19 @@ class HostSource final : public PageSource {
   void update_spare_limit() override;
   bool is_crowded(bool look_afresh) override { return mappings_.is_nearly_gone(look_afresh); }
 
+  [[nodiscard]] bool is_out_of_mappings() {
+    mappings_.doubt();
+    return is_crowded(false);
+  }
+
   /// Follows the program's own MADV_HUGEPAGE, for the whole pages in a range.
   void grant_huge_pages(Range range) { huge_pages_.grant(range.inner(kHostPageSize)); }
+
+  [[nodiscard]] bool has_huge_pages(Range range) const {
+    return huge_pages_.any_in(range.outer(kHostPageSize));
+  }
+  /// While pages are hidden, a forked child gets zeros there, and they stay the parent's alone.
+  [[nodiscard]] static bool hide_from_child(Range range, bool hidden);
 
   /// These need no lock.
   ChangedPages& changed_pages() { return changed_pages_; }
@@ -51,6 +62,7 @@ class HostSource final : public PageSource {
   MappingBudget mappings_;
   bool can_move_ = true;
   std::size_t unchecked_growth_ = 0;
+  os::Duration next_check_{};
   std::size_t most_risk_ = SIZE_MAX;
   std::optional<bool> strict_overcommit_;
 };

@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "memory/heap_registry.hpp"
+#include "memory/rounds.hpp"
 #include "os/clock.hpp"
 #include "os/futex.hpp"
 #include "os/machine.hpp"
@@ -21,16 +22,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Memory that one whole period did not need goes back. Faulting a GiB in again takes 0.1 s, so a
-/// program that always returns just too late loses 2.5% for each GiB.
-constexpr os::Duration kIdlePeriod = 4s;
-
-/// A look at the headroom comes before others can have used half of it, at the speed of one thread
-/// faulting huge pages in.
-constexpr std::size_t kFaultedPerMillisecond = 10 * kMiB;
-constexpr os::Duration kShortestNap = 10ms;
-constexpr os::Duration kLongestNap = 250ms;
-
 constexpr os::Duration kLongestWaitForExit = 100ms;
 constexpr os::Duration kRetryAfterRefusal = 1s;
 
@@ -40,27 +31,14 @@ constinit os::FutexWord forks_in_progress = 0;
 constinit std::atomic<long> thread_id = 0;
 constinit std::atomic<os::Duration::rep> next_try = 0;
 
-/// Returns how long to sleep.
-os::Duration watch_headroom() {
-  const auto headroom = os::read_headroom();
-  if (!headroom) return kLongestNap;
-  if (headroom->is_short()) HeapRegistry::release_all();
-  const std::chrono::milliseconds nap(headroom->available / 2 / kFaultedPerMillisecond);
-  return std::clamp<os::Duration>(nap, kShortestNap, kLongestNap);
-}
-
 void keep_house() {
-  HeapRegistry::release_unused();  // Starts the first period.
-  os::Duration period_end = os::now() + kIdlePeriod;
+  Rounds rounds;
   while (forks_in_progress == 0) {
-    const timespec nap = os::to_timespec(watch_headroom());
+    if (rounds.ends_period()) wanted_again = false;
+    const std::optional<os::Duration> pause = rounds.make();
+    if (!pause) return;
+    const timespec nap = os::to_timespec(*pause);
     os::futex_wait(forks_in_progress, 0, &nap);
-    if (forks_in_progress != 0) return;
-    HeapRegistry::tend();
-    if (os::now() < period_end) continue;
-    wanted_again = false;
-    if (!HeapRegistry::release_unused()) return;
-    period_end = os::now() + kIdlePeriod;
   }
 }
 
@@ -102,6 +80,10 @@ void start() {
     next_try = (os::coarse_now() + kRetryAfterRefusal).count();
     running = false;
   }
+}
+
+void rouse() {
+  if (running) os::futex_wake(forks_in_progress, 1);
 }
 
 void stop_for_fork() {

@@ -13,6 +13,7 @@ inline constexpr std::size_t kMuchCached = 32 * kMiB;
 
 /// Cheap if it is running. The caller holds no lock of Trimtab's.
 void start();
+void rouse();
 
 /// A fork leaves nothing cached, so the thread ends first. The program then forks with no thread
 /// that it does not know of, which Python would warn about.

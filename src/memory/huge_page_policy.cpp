@@ -13,8 +13,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Making such a page huge adds at most a third to it.
-constexpr std::size_t kDenseBytes = kHostPageSize * 3 / 4;
+/// Making such a page huge adds at most 1.6% to it.
+constexpr std::size_t kDenseBytes = kHostPageSize / 64 * 63;
 
 /// A probe costs as much as six huge pages to fault in and collapse, so small grants share one.
 constexpr std::uint32_t kSharedStake = 16;
@@ -128,15 +128,21 @@ void HugePagePolicy::grant(Range range) {
   if (enabled()) set_huge(range);
 }
 
+bool HugePagePolicy::any_in(Range range) const {
+  for (Address at = range.start; huge_ != 0 && at < range.end(); at += kHostPageSize) {
+    if (pages_[at].huge) return true;
+  }
+  return false;
+}
+
 void HugePagePolicy::deny(Range range) {
+  const std::size_t before = huge_;
   for (Address at = range.start; at < range.end(); at += kHostPageSize) {
     Page& page = pages_[at];
     if (page.stage != Stage::kProbe) set_stage(page, Stage::kWatched);
-    if (!page.huge) continue;
-    advise({at, kHostPageSize}, MADV_NOHUGEPAGE);
-    page.huge = false;
-    --huge_;
+    if (std::exchange(page.huge, false)) --huge_;
   }
+  if (huge_ != before) advise(range, MADV_NOHUGEPAGE);
 }
 
 void HugePagePolicy::forked(bool in_child) {

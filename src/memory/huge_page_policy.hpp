@@ -37,6 +37,9 @@ class HugePagePolicy {
   /// Makes backed pages thin, so that the kernel does not refill what was discarded from them.
   void deny(Range range);
 
+  /// Whether any of these backed pages may be huge.
+  [[nodiscard]] bool any_in(Range range) const;
+
   /// Examines thin pages and collapses dense ones, for a small share of the time.
   void tend() {
     if (!(probes_.empty() && watched_.empty() && dense_.empty()) &&

@@ -1,11 +1,12 @@
 #include "memory/page_heap.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace trimtab::memory {
 
-Run* PageHeap::reuse(std::size_t size, std::size_t alignment, bool zeroed) {
-  if (expected_use(size, zeroed) == Use::kSparse || !runs_.ensure(2)) return nullptr;
+Run* PageHeap::reuse(std::size_t size, std::size_t alignment, Use use) {
+  if (use >= Use::kSparse || !runs_.ensure(2)) return nullptr;
   Run* run = runs_.warm().best_fit(size);
   if (run != nullptr && round_up(run->range.start, alignment) + size > run->range.end()) {
     run = runs_.warm().best_fit(size + alignment);
@@ -14,10 +15,9 @@ Run* PageHeap::reuse(std::size_t size, std::size_t alignment, bool zeroed) {
   return count_live(runs_.take_part(run, {round_up(run->range.start, alignment), size}));
 }
 
-Run* PageHeap::assemble(std::size_t size, std::size_t alignment, bool zeroed) {
-  const Use use = expected_use(size, zeroed);
+Run* PageHeap::assemble(std::size_t size, std::size_t alignment, Use use) {
   Window window;
-  if (use != Use::kSparse) window = find_window(runs_, size, alignment);
+  if (use < Use::kSparse) window = find_window(runs_, size, alignment);
   if (window.first == nullptr || !stock_.can_grow(window.growth)) {
     const std::size_t pages = round_up(size, runs_.page_size());
     if (!stock_.can_grow(pages - std::min(pages, runs_.idle_bytes()))) return nullptr;
@@ -28,20 +28,20 @@ Run* PageHeap::assemble(std::size_t size, std::size_t alignment, bool zeroed) {
   return run == nullptr ? nullptr : count_live(run);
 }
 
-void PageHeap::free(Run* run, bool drop) {
+void PageHeap::free(Run* run, Disposal disposal) {
   stats_.live -= run->range.size;
   largest_freed_ = std::max(largest_freed_, run->range.size);
-  run->clean = false;
+  run->clean = disposal == Disposal::kDiscard && source_.discard(run->range);
   const Range touched = run->range.outer(runs_.page_size());
   run = runs_.put(run);
-  if (drop && runs_.ensure(2)) {
+  if (disposal == Disposal::kRelease && runs_.ensure(2)) {
     const Range pages = overlap(touched, run->range.inner(runs_.page_size()));
     if (!pages.empty()) stock_.release(runs_.take_part(run, pages));
   }
   settle();
 }
 
-bool PageHeap::resize_in_place(Run* run, std::size_t size) {
+bool PageHeap::resize_in_place(Run* run, std::size_t size, Use use) {
   if (size == run->range.size) return true;
   if (size < run->range.size) {
     if (!runs_.ensure(1)) return false;
@@ -51,7 +51,7 @@ bool PageHeap::resize_in_place(Run* run, std::size_t size) {
   const Range more{run->range.end(), size - run->range.size};
   const Window window = window_at(runs_, run->after, more);
   if (!stock_.can_grow(window.growth)) return false;
-  Run* added = claim(runs_, stock_, window, expected_use(more.size, false));
+  Run* added = claim(runs_, stock_, window, use);
   settle();
   if (added == nullptr) return false;
   count_live(added);
@@ -59,7 +59,7 @@ bool PageHeap::resize_in_place(Run* run, std::size_t size) {
   return true;
 }
 
-Run* PageHeap::relocate(Run* run, std::size_t size) {
+Run* PageHeap::relocate(Run* run, std::size_t size, Use use) {
   // The new block starts as far into a page as the old, so that whole pages line up. Its head and
   // tail are claimed like any block, around a vacancy for the pages that move.
   const std::size_t page = runs_.page_size();
@@ -71,11 +71,10 @@ Run* PageHeap::relocate(Run* run, std::size_t size) {
   Run* target = runs_.take_part(window.first, {head.end(), pages.size});
   const Range tail{target->range.end(), window.range.end() - target->range.end()};
 
-  Run* last =
-      claim(runs_, stock_, window_at(runs_, target->after, tail), expected_use(tail.size, false));
+  Run* last = claim(runs_, stock_, window_at(runs_, target->after, tail), use);
   Run* first = nullptr;
   if (last != nullptr && !head.empty()) {
-    first = claim(runs_, stock_, window_at(runs_, target->before, head), Use::kDense);
+    first = claim(runs_, stock_, window_at(runs_, target->before, head), use);
   }
   const bool framed = last != nullptr && (first != nullptr || head.empty());
   if (!framed) stock_.put(target);
@@ -132,18 +131,27 @@ bool PageHeap::carry_pages(Run* run, Run* target) {
 }
 
 std::size_t PageHeap::release_all() {
-  const std::size_t released = release_idle() + stock_.discard_warm();
+  const std::size_t released = release_idle() + discard_warm();
   source_.update_spare_limit();
   // The caller may be short of address space or of mappings, and not of memory.
   if (source_.spare_limit() != SIZE_MAX || source_.is_crowded(false)) stock_.shed_vacant(0);
   return released;
 }
 
+std::size_t PageHeap::release_dirty(std::size_t size) {
+  const std::size_t before = runs_.dirty_bytes();
+  const auto released = [&] { return before - std::min(before, runs_.dirty_bytes()); };
+  while (released() < size && release_idle(size - released()) != 0) continue;
+  if (released() < size) stock_.discard_warm(size - released());
+  return released();
+}
+
 void PageHeap::release_unused() {
   const std::size_t released = stock_.release_idle(least_idle_);
-  // Discarding parts of pages breaks up huge ones, so it waits until they amount to much.
+  // Discarding parts of pages breaks up huge ones, so it waits until they amount to much, or
+  // until the heap is not used at all.
   const std::size_t fragments = least_dirty_ - std::min(least_dirty_, released);
-  if (fragments > stats_.held / 8) stock_.discard_warm();
+  if (fragments > (std::exchange(used_lately_, false) ? stats_.held / 8 : 0)) discard_warm();
   least_idle_ = runs_.idle_bytes();
   least_dirty_ = runs_.dirty_bytes();
 }
@@ -154,7 +162,7 @@ Use PageHeap::expected_use(std::size_t size, bool zeroed) const {
   if (size >= source_.geometry().sparse_size && (zeroed || size / 2 > largest_freed_)) {
     return Use::kSparse;
   }
-  return zeroed ? Use::kZeroed : Use::kDense;
+  return zeroed ? Use::kThin : Use::kDense;
 }
 
 /// A window in vacant space, `phase` bytes past an aligned address.
@@ -167,6 +175,7 @@ Window PageHeap::vacant_window(std::size_t size, std::size_t alignment, std::siz
 }
 
 Run* PageHeap::count_live(Run* run) {
+  used_lately_ = true;
   stats_.live += run->range.size;
   stats_.peak_live = std::max(stats_.peak_live, stats_.live);
   least_idle_ = std::min(least_idle_, runs_.idle_bytes());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "memory/claim.hpp"
 #include "memory/page_source.hpp"
@@ -21,10 +22,13 @@ class PageHeap {
         runs_(source.geometry().page_size),
         stock_(source, runs_, blocks, stats_, limit) {}
 
+  /// For a block of which nothing else is known.
+  [[nodiscard]] Use expected_use(std::size_t size, bool zeroed = false) const;
+
   /// A block out of a warm run, or null. It never calls the source.
-  Run* reuse(std::size_t size, std::size_t alignment, bool zeroed);
+  Run* reuse(std::size_t size, std::size_t alignment, Use use);
   /// A block wherever it costs least, or null.
-  Run* assemble(std::size_t size, std::size_t alignment, bool zeroed);
+  Run* assemble(std::size_t size, std::size_t alignment, Use use);
 
   /// Whether to grow for a request that another allocator could serve. Each reservation may end in
   /// a page that is mostly unused, and that too must stay within the source's spare limit.
@@ -35,12 +39,18 @@ class PageHeap {
            !source_.is_crowded(/*look_afresh=*/reserves_again);
   }
 
-  /// `drop` gives the block's whole pages back instead of keeping them.
-  void free(Run* run, bool drop = false);
+  /// What becomes of a freed block's pages.
+  enum class Disposal : std::uint8_t {
+    kKeep,
+    kDiscard,  ///< They lose their memory, and stay the heap's.
+    kRelease,  ///< The whole ones among them go back.
+  };
+  void free(Run* run, Disposal disposal = Disposal::kKeep);
 
-  [[nodiscard]] bool resize_in_place(Run* run, std::size_t size);
+  /// `use` is for the part that is added.
+  [[nodiscard]] bool resize_in_place(Run* run, std::size_t size, Use use);
   /// Moves a block's pages to a larger block, and frees it. Null leaves it as it was.
-  Run* relocate(Run* run, std::size_t size);
+  Run* relocate(Run* run, std::size_t size, Use use);
   /// Whether `relocate` beats a copy.
   [[nodiscard]] bool worth_moving(const Run* run) const {
     return run->range.inner(runs_.page_size()).size >= 2 * runs_.page_size();
@@ -48,7 +58,12 @@ class PageHeap {
 
   /// Gives back all that is cached, and returns how many bytes that was.
   std::size_t release_all();
-  std::size_t release_idle() { return stock_.release_idle(SIZE_MAX); }
+  std::size_t release_idle(std::size_t size = SIZE_MAX) { return stock_.release_idle(size); }
+  std::size_t discard_warm() { return stock_.discard_warm(SIZE_MAX); }
+  /// Gives back about `size` bytes that have been written, whole pages first. Returns how many.
+  std::size_t release_dirty(std::size_t size);
+  /// Gives back the idle pages that hold no memory.
+  void release_clean() { stock_.release_clean(); }
   /// Gives back what no block has needed since the last call.
   void release_unused();
 
@@ -57,7 +72,6 @@ class PageHeap {
   [[nodiscard]] const PageStock& stock() const { return stock_; }
 
  private:
-  [[nodiscard]] Use expected_use(std::size_t size, bool zeroed) const;
   Window vacant_window(std::size_t size, std::size_t alignment, std::size_t phase = 0);
   bool carry_pages(Run* run, Run* target);
   Run* count_live(Run* run);
@@ -70,6 +84,7 @@ class PageHeap {
   std::size_t largest_freed_ = 0;
   std::size_t least_idle_ = 0;  // Low-water marks since `release_unused`.
   std::size_t least_dirty_ = 0;
+  bool used_lately_ = false;
   RunTable runs_;
   PageStock stock_;
 };

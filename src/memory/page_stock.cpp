@@ -109,12 +109,21 @@ std::size_t PageStock::release_idle(std::size_t size) {
   return released;
 }
 
-std::size_t PageStock::discard_warm() {
+std::size_t PageStock::discard_warm(std::size_t size) {
   const std::size_t before = runs_.dirty_bytes();
   for (Run* run = runs_.warm().largest(); run != nullptr; run = runs_.warm().next_smaller(run)) {
+    if (before - runs_.dirty_bytes() >= size) break;
     if (!run->clean && source_.discard(run->range)) runs_.mark_clean(run);
   }
   return before - runs_.dirty_bytes();
+}
+
+void PageStock::release_clean() {
+  for (Run* run = runs_.oldest_idle(); run != nullptr && runs_.ensure(2);) {
+    Run* next = runs_.next_idle(run);
+    if (run->clean && !release(runs_.take_part(run, run->range.inner(runs_.page_size())))) return;
+    run = next;
+  }
 }
 
 void PageStock::shed_spare() {

@@ -50,8 +50,10 @@ class PageStock {
   /// Gives back about `size` bytes of idle pages, oldest first, and returns how much it was.
   std::size_t release_idle(std::size_t size);
 
-  /// Gives back the memory under all warm runs without making them vacant, if the source can.
-  std::size_t discard_warm();
+  /// Gives back the memory under about `size` bytes of warm runs, largest first, without making
+  /// them vacant, if the source can.
+  std::size_t discard_warm(std::size_t size);
+  void release_clean();
 
   /// Keeps within the source's spare limit.
   void shed_spare();

@@ -60,6 +60,18 @@ class Parking {
     return bytes_;
   }
 
+  /// For the owner. It may count blocks that have been evicted.
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+
+  /// For any thread that holds the heap's lock.
+  [[nodiscard]] std::size_t parked_bytes() const {
+    std::size_t total = 0;
+    for (const Slot& slot : slots_) {
+      if (const Run* run = slot.run.load(std::memory_order_acquire)) total += run->range.size;
+    }
+    return total;
+  }
+
   /// How many bytes may be parked. The heap counts them as cached, since it cannot see when the
   /// thread parks a block.
   std::atomic<std::size_t> allowance = 0;

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "memory/list.hpp"
+#include "memory/malloc_notes.hpp"
 #include "os/units.hpp"
 
 namespace trimtab::memory {
@@ -21,10 +22,13 @@ struct Run {
   bool free = false;
   bool backed = false;
   bool clean = false;  ///< Backed, and unwritten since it was committed or discarded.
+  /// Its place in `DensityForecast`, from 1. While it has one, other threads read its notes.
+  std::atomic<std::uint8_t> watched = 0;
 
   Link<Run> by_size;  ///< While free. A block whose free is deferred chains through it.
   Link<Run> idle;     ///< While warm and holding a whole page.
   Link<Run> first;    ///< While first in its reservation.
+  MallocNotes malloc;
 
   [[nodiscard]] bool warm() const { return free && backed; }
   [[nodiscard]] bool vacant() const { return free && !backed; }

@@ -9,10 +9,6 @@ namespace {
 constexpr std::size_t kPiece = 4 * kKiB;
 constinit std::array<char, kPiece> zeros{};  // Never written.
 
-bool is_zero(Range piece) {
-  return std::memcmp(pointer_to(piece.start), zeros.data(), piece.size) == 0;
-}
-
 /// Calls `write` on each longest stretch of pieces for which `needed` holds.
 template <class Needed, class Write>
 void write_where(Range range, Needed needed, Write write) {
@@ -29,6 +25,10 @@ void write_where(Range range, Needed needed, Write write) {
 }
 
 }  // namespace
+
+bool is_zero(Range piece) {
+  return std::memcmp(pointer_to(piece.start), zeros.data(), piece.size) == 0;
+}
 
 void zero_sparingly(Range range) {
   write_where(

@@ -6,6 +6,9 @@
 
 namespace trimtab::memory {
 
+/// For at most 4 KiB.
+bool is_zero(Range piece);
+
 void zero_sparingly(Range range);
 void copy_sparingly(Range from, Address to);
 

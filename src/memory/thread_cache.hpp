@@ -16,7 +16,7 @@ namespace trimtab::memory {
 /// What one thread has freed to one heap, and may take again without the heap's lock.
 class ThreadCache {
  public:
-  explicit ThreadCache(const void* thread) : thread_(thread) {
+  ThreadCache(const void* thread, std::size_t number) : thread_(thread), number_(number) {
     std::span<SmallBlock> unused = slots_;
     for (unsigned size_class = 0; size_class < kClassCount; ++size_class) {
       const std::size_t capacity =
@@ -29,9 +29,14 @@ class ThreadCache {
   }
 
   [[nodiscard]] const void* thread() const { return thread_; }
+  /// From 0. A new thread gets that of the last to end, as it gets that one's arena in glibc.
+  [[nodiscard]] std::size_t number() const { return number_; }
 
   void count_large_allocation() {
     large_allocations_.store(large_allocations() + 1, std::memory_order_relaxed);
+  }
+  void uncount_large_allocation() {
+    large_allocations_.store(large_allocations() - 1, std::memory_order_relaxed);
   }
   [[nodiscard]] std::uint64_t large_allocations() const {
     return large_allocations_.load(std::memory_order_relaxed);
@@ -45,6 +50,7 @@ class ThreadCache {
   std::array<SmallBin, kClassCount> bins;
   Parking parking;
   Link<ThreadCache> link;
+  Link<ThreadCache> parking_link;  ///< While it has an allowance.
 
  private:
   // A full cache then holds about 4 MiB, and a trip to the lock brings up to 64 blocks.
@@ -53,6 +59,7 @@ class ThreadCache {
   static constexpr std::size_t kMostSlots = BlockStack::kMostSlots;
 
   const void* thread_;
+  std::size_t number_;
   std::atomic<std::uint64_t> large_allocations_ = 0;
   // Left uninitialised, so that a thread pays only for the classes that it uses.
   std::array<SmallBlock, 2 * kMostSlots * kClassCount> slots_;

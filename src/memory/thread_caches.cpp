@@ -39,8 +39,16 @@ ThreadCache* ThreadCaches::find_or_create() {
   if (thread.stage != Stage::kWatched) return nullptr;
   ThreadCache* cache = find();
   if (cache == nullptr) {
-    if (!pool_.ensure(1)) return nullptr;
-    cache = new (pool_.take()) ThreadCache(&thread);
+    void* storage = cache = ended_.front();
+    if (cache == nullptr && !pool_.ensure(1)) return nullptr;
+    const std::size_t number = cache != nullptr ? cache->number() : count_;
+    if (cache != nullptr) {
+      ended_.remove(cache);
+    } else {
+      storage = pool_.take();
+    }
+    cache = new (storage) ThreadCache(&thread, number);
+    ++count_;
     list_.push_front(cache);
   }
   thread.latest = thread.shortcuts[id_ % kShortcuts] = {id_, cache};
@@ -49,7 +57,8 @@ ThreadCache* ThreadCaches::find_or_create() {
 
 void ThreadCaches::remove(ThreadCache* cache) {
   list_.remove(cache);
-  pool_.give(cache);
+  ended_.push_front(cache);
+  --count_;
 }
 
 }  // namespace trimtab::memory

@@ -40,6 +40,8 @@ class ThreadCaches {
   /// For an empty cache.
   void remove(ThreadCache* cache);
 
+  [[nodiscard]] std::size_t count() const { return count_; }
+
   /// `visit` may remove the cache that it is given.
   template <class Visit>
   void for_each(Visit visit) {
@@ -72,6 +74,8 @@ class ThreadCaches {
 
   std::uint64_t id_;
   List<ThreadCache, &ThreadCache::link> list_;
+  List<ThreadCache, &ThreadCache::link> ended_;
+  std::size_t count_ = 0;
   NodePool pool_{sizeof(ThreadCache)};
 };
 

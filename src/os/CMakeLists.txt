@@ -8,6 +8,7 @@ trimtab_add_layer(os
     line_reader.cpp
     machine.cpp
     lock.cpp
+    own_memory.cpp
     residency.cpp
     size_text.cpp
     system.cpp

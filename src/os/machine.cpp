@@ -8,6 +8,7 @@
 
 #include "os/cgroup.hpp"
 #include "os/line_reader.hpp"
+#include "os/system.hpp"
 #include "os/units.hpp"
 
 namespace trimtab::os {
@@ -78,6 +79,15 @@ std::optional<std::size_t> count_mappings(const char* root) {
   std::size_t count = 0;
   while (maps.next()) ++count;
   return count;
+}
+
+std::optional<std::size_t> read_resident_size(const char* root) {
+  // /proc/self shows no memory once the main thread has ended.
+  LineReader statm({root, "/proc/thread-self/statm"});
+  std::string_view line = statm.next().value_or("");
+  take_until(line, ' ');
+  const std::optional<std::size_t> pages = parse_number(line);
+  return pages ? std::optional(*pages * base_page_size()) : std::nullopt;
 }
 
 std::optional<std::size_t> address_space_limit() {

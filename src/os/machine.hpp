@@ -44,6 +44,9 @@ bool read_strict_overcommit(const char* root = "");
 std::optional<std::size_t> read_mapping_limit(const char* root = "");
 std::optional<std::size_t> count_mappings(const char* root = "");
 
+/// This process's resident set, in bytes.
+std::optional<std::size_t> read_resident_size(const char* root = "");
+
 /// The lower of `ulimit -v` and `ulimit -d`, in bytes. Nothing if both are unlimited.
 std::optional<std::size_t> address_space_limit();
 

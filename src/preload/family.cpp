@@ -32,7 +32,14 @@ constexpr hooks::HeapHooks kNoHeap{
     .reallocate = nullptr,
     .deallocate = nullptr,
     .usable_size = nullptr,
+    .copy = nullptr,
     .release = [] { return std::size_t{0}; },
+    .make_room = [] { return false; },
+    .over_glibc = false,
+    .count_small_blocks = nullptr,
+    .expect_growth = [](std::size_t) {},
+    .tune = [](int, std::size_t) {},
+    .usage = [] { return memory::MallocUsage{}; },
     .note_change = [](const void*, std::size_t) {},
     .take_advice = [](const void*, std::size_t, int) { return false; },
 };
@@ -155,10 +162,7 @@ Finding examine_program() {
   resolve();
   const hooks::HeapHooks* heap = trimtab_attach_preload(TRIMTAB_VERSION, examine_program());
   if (heap == nullptr) return;
-  serving = {.heap = *heap,
-             .next = passing.next,
-             .next_tells_sizes = other_allocator().dli_fbase == nullptr ||
-                                 is_from_other_allocator(code(passing.next.malloc_usable_size))};
+  serving = {.heap = *heap, .next = passing.next, .tallies = heap->over_glibc};
   current_family = &serving;
 }
 

@@ -31,10 +31,10 @@ BlockRef Heap::allocate(std::size_t size, std::size_t alignment, Stream stream, 
   if (size > source_->geometry().largest_block) refuse(size);
   size = round_up(size, source_->geometry().quantum);
   alignment = std::max(alignment, source_->geometry().quantum);
-  memory::Run* run = pages_.reuse(size, alignment, false);
+  memory::Run* run = pages_.reuse(size, alignment, pages_.expected_use(size));
   // What peers have returned is in their caches, and a channel takes it back while it waits.
   if (run == nullptr || arena_->gpu != nullptr) tend(Effort::kQuick);
-  if (run == nullptr) run = pages_.reuse(size, alignment, false);
+  if (run == nullptr) run = pages_.reuse(size, alignment, pages_.expected_use(size));
   if (run == nullptr && arena_->gpu != nullptr) {
     if (BlockRef block = reuse_on_stream(*arena_, size, stream)) return block;
   }
@@ -62,9 +62,9 @@ memory::Run* Heap::grow(std::size_t size, std::size_t alignment) {
   source_->request = size + round_down(alignment - 1, source_->geometry().page_size);
   for (const Effort effort : {Effort::kThorough, Effort::kWaitForGpu}) {
     tend(effort);
-    if (memory::Run* run = pages_.reuse(size, alignment, false)) return run;
+    if (memory::Run* run = pages_.reuse(size, alignment, pages_.expected_use(size))) return run;
     if (effort == Effort::kWaitForGpu) release();
-    if (memory::Run* run = pages_.assemble(size, alignment, false)) return run;
+    if (memory::Run* run = pages_.assemble(size, alignment, pages_.expected_use(size))) return run;
   }
   refuse(size);
 }

@@ -59,8 +59,7 @@ std::map<Address, Model::Block>::iterator Model::random_block() {
 void Model::allocate() {
   const Request request{.size = random_size(),
                         .alignment = kSmallestClass << (below(4) == 0 ? below(20) : 0),
-                        .zeroed = below(4) == 0,
-                        .for_malloc = below(2) == 0};
+                        .zeroed = below(4) == 0};
   const Address address = address_of(heap_.allocate(request));
   if (address == 0) return refused(request.size);
   EXPECT_EQ(address % request.alignment, 0U);
@@ -71,7 +70,7 @@ void Model::allocate() {
 void Model::reallocate() {
   const auto [address, block] = *random_block();
   const std::size_t size = below(2) == 0 ? random_size() : block.size + below(largest_size_ / 4);
-  const Address moved = address_of(heap_.reallocate(pointer_to(address), size, below(2) == 0));
+  const Address moved = address_of(heap_.reallocate(pointer_to(address), size));
   if (moved == 0) {
     expect_stamp(address, block, block.size);
     return refused(size);

@@ -93,7 +93,7 @@ TEST(HeapThreads, CallFromInsideTheHeapIsDeclinedOrDeferred) {
   const auto heap = std::make_unique<HostHeap>();
   void* block = heap->allocate({.size = kMiB});
   heap->lock().lock();
-  EXPECT_EQ(heap->allocate({.size = kMiB, .for_malloc = true}), nullptr);
+  EXPECT_EQ(heap->allocate({.size = kMiB}), nullptr);
   EXPECT_TRUE(heap->deallocate(block));
   EXPECT_FALSE(heap->deallocate(block));
   heap->lock().unlock();

@@ -1,21 +1,13 @@
 #include "events/stacks/reader.hpp"
 
-#include <sys/syscall.h>
-#include <sys/uio.h>
-#include <unistd.h>
+#include <array>
 
-#include "os/system.hpp"
+#include "os/own_memory.hpp"
 
 namespace trimtab::events::stacks {
 
 bool Reader::copy_through_kernel(Address address, std::size_t size, void* to) {
-  const os::KeptErrno kept;
-  const iovec local{to, size};
-  const iovec remote{pointer_to(address), size};
-  // The process's own id stops working once its main thread has ended.
-  const long thread = syscall(SYS_gettid);
-  return syscall(SYS_process_vm_readv, thread, &local, 1UL, &remote, 1UL, 0UL) ==
-         static_cast<long>(size);
+  return os::read_own_memory(std::array{Range{address, size}}, to);
 }
 
 bool can_read_through_kernel() {

@@ -1,0 +1,134 @@
+#include "memory/glibc_heap.hpp"
+
+#include <malloc.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+
+#include "os/residency.hpp"
+#include "os/system.hpp"
+
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" {
+void* __libc_malloc(std::size_t size);
+void __libc_free(void* block);
+[[gnu::weak]] extern char __libc_single_threaded;  // From glibc 2.32.
+}
+// NOLINTEND(readability-identifier-naming)
+
+namespace trimtab::memory::glibc_heap {
+namespace {
+
+/// Less than this is within the 16 MiB that a program may lose, and mostly in small pieces.
+constexpr std::size_t kLeastSpareToLend = 6 * kMiB;
+/// A look takes 2 µs, as long as it takes to write the smallest block.
+constexpr unsigned kLoansBetweenLooks = 16;
+
+constinit std::atomic<std::ptrdiff_t> in_use = 0;
+constinit std::atomic<std::ptrdiff_t> peak = 0;
+constinit std::atomic<std::size_t> growth = 0;
+constinit std::atomic<Address> first_break = 0;
+
+/// A block this large did not fit when there was `spare_at_refusal` to spare.
+constinit std::atomic<std::size_t> refused_size = SIZE_MAX;
+constinit std::atomic<std::size_t> spare_at_refusal = 0;
+constinit thread_local unsigned unchecked_loans = 0;
+constinit thread_local std::size_t checked_size = 0;
+
+bool is_resident(Range block) {
+  const Range pages = block.inner(os::base_page_size());
+  const std::size_t sample = std::min(pages.size, 2 * kMiB);
+  // What a block lacks is at its end, where glibc has extended its heap for it.
+  return os::resident_bytes({pages.end() - sample, sample}) >= sample / 2;
+}
+
+struct Setting {
+  int parameter;
+  const char* variable;
+  const char* tunable;
+};
+
+constexpr auto kSettings = std::to_array<Setting>({
+    {M_MMAP_THRESHOLD, "MALLOC_MMAP_THRESHOLD_", "glibc.malloc.mmap_threshold="},
+    {M_MMAP_MAX, "MALLOC_MMAP_MAX_", "glibc.malloc.mmap_max="},
+    {M_TRIM_THRESHOLD, "MALLOC_TRIM_THRESHOLD_", "glibc.malloc.trim_threshold="},
+    {M_TOP_PAD, "MALLOC_TOP_PAD_", "glibc.malloc.top_pad="},
+    {M_PERTURB, "MALLOC_PERTURB_", "glibc.malloc.perturb="},
+});
+
+}  // namespace
+
+bool is_multithreaded() {
+  return &__libc_single_threaded == nullptr || __libc_single_threaded == 0;
+}
+
+void count(std::ptrdiff_t change) {
+  const std::ptrdiff_t now = in_use.fetch_add(change, std::memory_order_relaxed) + change;
+  const std::ptrdiff_t highest = peak.load(std::memory_order_relaxed);
+  if (now > highest) {
+    peak.store(now, std::memory_order_relaxed);
+    growth.fetch_add(now - highest, std::memory_order_relaxed);
+  }
+  if (is_multithreaded()) return;
+  // With one thread there is one arena, and the break shows whether glibc has trimmed it.
+  const Address end = address_of(sbrk(0));
+  if (first_break == 0) first_break = end - std::max<std::ptrdiff_t>(now, 0);
+  const auto extent = static_cast<std::ptrdiff_t>(end - first_break);
+  if (extent < highest) peak.store(std::max(extent, now), std::memory_order_relaxed);
+}
+
+std::size_t take_growth() { return growth.exchange(0, std::memory_order_relaxed); }
+
+std::size_t spare() {
+  return std::max<std::ptrdiff_t>(
+      peak.load(std::memory_order_relaxed) - in_use.load(std::memory_order_relaxed), 0);
+}
+
+bool may_have_room(std::size_t size) {
+  const std::size_t free = spare();
+  return free >= std::max(size, kLeastSpareToLend) &&
+         (size < refused_size || free >= spare_at_refusal + kLeastSpareToLend);
+}
+
+bool has_room(std::size_t size) {
+  if (size <= checked_size && ++unchecked_loans < kLoansBetweenLooks) return true;
+  const os::KeptErrno kept;
+  void* block = __libc_malloc(size);
+  const bool fits = block != nullptr && is_resident({address_of(block), size});
+  __libc_free(block);
+  unchecked_loans = 0;
+  checked_size = fits ? size : 0;
+  if (!fits) {
+    refused_size = size / 2;
+    spare_at_refusal = spare();
+  } else if (size >= refused_size) {
+    refused_size = SIZE_MAX;
+  }
+  return fits;
+}
+
+void raise_thresholds(std::size_t size) {
+  constexpr std::size_t kHeader = 32;
+  const os::KeptErrno kept;
+  __libc_free(__libc_malloc(size - kHeader));
+}
+
+void forget_spare() {
+  peak = in_use.load();
+  spare_at_refusal = 0;
+}
+
+void read_settings(void (*tune)(int parameter, std::size_t value)) {
+  const char* const tunables = secure_getenv("GLIBC_TUNABLES");
+  for (const Setting& setting : kSettings) {
+    const char* text = tunables == nullptr ? nullptr : std::strstr(tunables, setting.tunable);
+    text = text != nullptr ? text + std::strlen(setting.tunable) : secure_getenv(setting.variable);
+    if (text != nullptr) tune(setting.parameter, std::strtoull(text, nullptr, 0));
+  }
+}
+
+}  // namespace trimtab::memory::glibc_heap

@@ -1,0 +1,148 @@
+#include "memory/glibc_model.hpp"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <new>
+
+#include "os/system.hpp"
+
+namespace trimtab::memory {
+namespace {
+
+/// Arenas lie end to end, so a chunk's address tells its arena.
+constexpr std::size_t kArenaSize = std::size_t{1} << 48;
+
+std::size_t arena_of(const GlibcChunk& chunk) { return chunk.run->range.start / kArenaSize; }
+
+/// The most that one call cuts off.
+constexpr std::size_t kSpareChunks = 4;
+
+}  // namespace
+
+GlibcModel::~GlibcModel() {
+  for (RunTable* arena : arenas_) {
+    if (arena == nullptr) continue;
+    arena->~RunTable();
+    os::free_bookkeeping(arena, sizeof(RunTable));
+  }
+}
+
+/// Null if there is no memory for the tables. The block then counts as mapped.
+RunTable* GlibcModel::open_arena(std::size_t arena) {
+  RunTable*& table = arenas_[arena];
+  if (table == nullptr) {
+    void* storage = os::allocate_bookkeeping(sizeof(RunTable));
+    if (storage == nullptr) return nullptr;
+    table = new (storage) RunTable(kArenaSize);
+  }
+  if (!table->ensure(kSpareChunks)) return nullptr;
+  if (table->reservations() == 0) table->add({arena * kArenaSize, kArenaSize});
+  return table;
+}
+
+bool GlibcModel::allocate(GlibcChunk& chunk, std::size_t size, std::size_t thread) {
+  chunk = {.run = nullptr, .size = size};
+  // glibc would put even this block in a hole that is large enough. But small blocks break holes
+  // up, so programs do see zeros here.
+  RunTable* table = size < mmap_threshold_ ? open_arena(thread % kArenas) : nullptr;
+  if (table == nullptr) {
+    mapped_bytes_ += size;
+    ++mapped_blocks_;
+    return true;
+  }
+  chunk.run = table->warm().best_fit(size);
+  if (chunk.run == nullptr) {
+    Run* above = table->vacant().largest();
+    chunk.run = above->before != nullptr && above->before->free ? above->before : above;
+  }
+  return take(*table, chunk.run, size);
+}
+
+bool GlibcModel::take(RunTable& arena, Run*& from, std::size_t size) {
+  const Range wanted{from->range.start, size};
+  from = arena.take_part(from, wanted);
+  const bool fresh = !from->backed || from->range.size < size;
+  if (from->backed) kept_ -= from->range.size;
+  if (from->range.size < size) {
+    arena.take_part(from->after, wanted);
+    arena.absorb_next(from);
+  }
+  from->backed = true;
+  return fresh;
+}
+
+bool GlibcModel::put(RunTable& arena, Run* run) {
+  kept_ += run->range.size;
+  run = arena.put(run);
+  if (!run->after->vacant() || run->range.size < trim_threshold()) return false;
+  kept_ -= run->range.size;
+  run = arena.take_part(run, run->range);
+  run->backed = false;
+  arena.put(run);
+  return true;
+}
+
+bool GlibcModel::resize(GlibcChunk& chunk, std::size_t size) {
+  const GlibcChunk old = chunk;
+  chunk.size = size;
+  if (old.is_mapped()) {
+    mapped_bytes_ += size - old.size;
+    return true;
+  }
+  RunTable* arena = open_arena(arena_of(old));
+  if (arena != nullptr && size <= old.run->range.size) {
+    return size < old.run->range.size &&
+           put(*arena, arena->split(old.run, old.run->range.start + size));
+  }
+  if (size <= old.run->range.size) return false;
+  Run* next = old.run->after;
+  const std::size_t more = size - old.run->range.size;
+  const bool at_top = next->vacant() || (next->free && next->after->vacant());
+  if (arena != nullptr && next->free &&
+      ((next->backed && next->range.size >= more) || (at_top && size < mmap_threshold_))) {
+    const bool fresh = take(*arena, next, more);
+    arena->absorb_next(old.run);
+    return fresh;
+  }
+  const bool fresh = allocate(chunk, size, arena_of(old));
+  free(old);
+  return fresh;
+}
+
+void GlibcModel::cancel(const GlibcChunk& chunk) {
+  if (!chunk.is_mapped()) {
+    put(*arenas_[arena_of(chunk)], chunk.run);
+    return;
+  }
+  mapped_bytes_ -= chunk.size;
+  --mapped_blocks_;
+}
+
+bool GlibcModel::free(const GlibcChunk& chunk) {
+  if (!chunk.is_mapped()) return put(*arenas_[arena_of(chunk)], chunk.run);
+  cancel(chunk);
+  if (!tuned_ && can_raise_thresholds(chunk) && chunk.size >= mmap_threshold_) {
+    // glibc compares a request with the last block's whole pages, so the same size is then below.
+    mmap_threshold_ = chunk.size + 1;
+    trim_threshold_ = 2 * chunk.size;
+  }
+  return true;
+}
+
+void GlibcModel::tune(int parameter, std::size_t value) {
+  if (parameter == M_MMAP_THRESHOLD) {
+    if (mmap_threshold_ != SIZE_MAX) mmap_threshold_ = value;
+  } else if (parameter == M_MMAP_MAX) {
+    if (value == 0) mmap_threshold_ = SIZE_MAX;
+  } else if (parameter == M_TRIM_THRESHOLD) {
+    trim_threshold_ = value;
+  } else if (parameter == M_TOP_PAD) {
+    trim_threshold_ = std::max(trim_threshold(), value);  // A trim leaves this much.
+  } else {
+    return;
+  }
+  tuned_ = true;
+}
+
+}  // namespace trimtab::memory

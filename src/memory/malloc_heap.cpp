@@ -1,0 +1,283 @@
+// Serving blocks. malloc_heap_budget.cpp has what MallocHeap keeps, and when that goes back.
+#include "memory/malloc_heap.hpp"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "memory/glibc_heap.hpp"
+#include "memory/heap_visit.hpp"
+
+namespace trimtab::memory {
+namespace {
+
+constexpr std::size_t kCacheLine = 64;
+
+/// One AVX-512 register past the end. glibc always leaves some, so programs have come to need it.
+constexpr std::size_t kSlack = 64;
+
+/// One way of the first-level cache. It also keeps a block in the granule where its run starts.
+constexpr std::size_t kStaggerRange = 4 * kKiB;
+
+/// What wrong predictions of density may cost in small blocks: a quarter of the 16 MiB and the 3%
+/// that a program may lose.
+constexpr std::size_t kStakedBytes = 4 * kMiB;
+constexpr std::size_t kStakedShareDivisor = 128;
+
+/// How far into its run a block starts. Tensors whose sizes are powers of two would otherwise all
+/// start in the same sets of the processor's cache, so the slack that rounding leaves is used to
+/// spread them.
+std::size_t stagger(const Run& run, const MallocRequest& request) {
+  if (request.alignment > kCacheLine) return 0;
+  constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+  const std::size_t slack = std::min(run.range.size - request.size - kSlack, kStaggerRange - 1);
+  const std::uint64_t fraction = (run.range.start / kCacheLine * kGoldenRatio) >> 48;
+  return round_down(slack * fraction >> 16, kCacheLine);
+}
+
+}  // namespace
+
+MallocHeap::MallocHeap(bool over_glibc) : over_glibc_(over_glibc) {
+  if (over_glibc) return;
+  tune(M_MMAP_MAX, 0);
+  tune(M_TRIM_THRESHOLD, SIZE_MAX);
+}
+
+std::size_t MallocHeap::span_for(std::size_t size) const {
+  return round_up(std::max(size, kGranule + 1) + kSlack, core_.quantum_);
+}
+
+void* MallocHeap::allocate(const MallocRequest& request) {
+  const std::size_t largest = host_.geometry().largest_block;
+  if (request.size > largest || request.alignment > largest ||
+      declines_.load(std::memory_order_relaxed)) {
+    return nullptr;
+  }
+  const std::size_t span = span_for(request.size);
+  Clearing clearing = request.zeroed ? Clearing::kWrite : Clearing::kNone;
+  Run* run = unpark(span, request);
+  if (run == nullptr) {
+    const bool may_lend = glibc_heap::may_have_room(span);
+    run = take_run(span, request, may_lend, clearing);
+    if (run == nullptr && may_lend && !glibc_heap::has_room(request.size)) {
+      run = take_run(span, request, false, clearing);
+    }
+    if (run == nullptr) return nullptr;
+  }
+  if (clearing == Clearing::kDiscard) {
+    expect_growth(span);
+  } else if (clearing == Clearing::kWrite && span < kHostPageSize) {
+    std::memset(pointer_to(run->range.start), 0, span);
+  } else if (clearing == Clearing::kWrite) {
+    host_.zero(run->range);
+  }
+  const Address block = run->range.start + stagger(*run, request);
+  run->block.store(block, std::memory_order_relaxed);
+  return pointer_to(block);
+}
+
+Run* MallocHeap::unpark(std::size_t span, const MallocRequest& request) {
+  ThreadCache* cache = core_.caches_.current();
+  if (cache == nullptr || request.alignment > core_.quantum_) return nullptr;
+  // glibc would have trimmed this much, and the block might be fresh.
+  if (!request.is_output && cache->parking.bytes() >= glibc_.trim_threshold()) return nullptr;
+  Run* run = HeapCore::unpark(cache, span);
+  if (run == nullptr) return nullptr;
+  if (request.is_output || !run->malloc.chunk.is_mapped()) {
+    run->malloc.requested = request.size;
+    run->malloc.is_output = request.is_output;
+    return run;
+  }
+  cache->uncount_large_allocation();
+  core_.deallocate_large(run);
+  return nullptr;
+}
+
+Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, bool may_lend,
+                          Clearing& clearing) {
+  const Visit visit(core_, /*wait_for_fork=*/false);
+  if (!visit) return nullptr;
+  const DensityForecast::Kind kind = DensityForecast::kind_of(request.caller, span, request.zeroed);
+  if (!request.is_output && over_glibc_ && forecast_.is_regrown(kind)) return nullptr;
+  if (core_.pages_.stats().peak_held == 0) spare_mappings_.make();
+  host_.tend();
+  ThreadCache* cache = core_.caches_.find_or_create();
+  core_.evict_own_parked();
+  const RunTable& runs = core_.pages_.runs();
+  if (may_lend && runs.idle_bytes() < span && runs.warm().best_fit(span) == nullptr) return nullptr;
+
+  MallocNotes notes{.chunk = {}, .requested = request.size, .kind = kind};
+  notes.is_output = request.is_output;
+  const bool fresh = glibc_.allocate(notes.chunk, span, cache == nullptr ? 0 : cache->number());
+  const bool needs_zeros = fresh && !request.is_output;
+  auto stake = DensityForecast::Stake::kNone;
+  if (needs_zeros) {
+    stake = forecast_.predict(
+        kind, span,
+        {.bytes = kStakedBytes + core_.pages_.stats().live / kStakedShareDivisor,
+         // Each thread may be writing one, and the source of a copy or a sum is often another.
+         .blocks = core_.caches_.count() + 1});
+  }
+  const bool dense = request.is_output || stake != DensityForecast::Stake::kNone;
+  if (dense && fresh) note_reuse(span);
+
+  const std::uint64_t committed = core_.pages_.stats().committed;
+  const Use use = dense ? Use::kDense : needs_zeros ? use_for_unknown(span) : Use::kThin;
+  Run* run = core_.take_run(span, request.alignment, use, /*may_decline=*/true);
+  if (run == nullptr) {
+    glibc_.cancel(notes.chunk);
+    return nullptr;
+  }
+  notes.grew_heap = dense && core_.pages_.stats().committed != committed;
+  run->malloc = notes;
+  core_.adopt(run);
+
+  if (needs_zeros && !dense) {
+    if (!run->clean || host_.has_huge_pages(run->range)) discard(run->range);
+    clearing = Clearing::kDiscard;
+  } else {
+    clearing = (needs_zeros || request.zeroed) && !run->clean ? Clearing::kWrite : Clearing::kNone;
+  }
+  if (needs_zeros) forecast_.watch(run, stake);
+  return run;
+}
+
+/// Such a block discards whatever is under it. That must not be memory that glibc would have kept,
+/// or the blocks that it was kept for would fault it in again.
+Use MallocHeap::use_for_unknown(std::size_t span) {
+  const RunTable& runs = core_.pages_.runs();
+  const Run* fit = runs.warm().best_fit(span);
+  const std::size_t at_stake =
+      fit != nullptr && fit->clean ? 0 : std::min(span, runs.dirty_bytes());
+  if (at_stake == 0 || runs.dirty_bytes() - at_stake >= glibc_.kept()) return Use::kUnknown;
+  if (runs.warm().bytes() - runs.dirty_bytes() > core_.pages_.stats().peak_live)
+    core_.pages_.release_clean();
+  return Use::kApart;
+}
+
+/// Makes a range as a fresh mapping would be.
+void MallocHeap::discard(Range range) {
+  if (!host_.discard(range)) host_.zero(range);
+}
+
+void* MallocHeap::reallocate(void* block, std::size_t size) {
+  if (size > host_.geometry().largest_block / 2) return nullptr;
+  Run* run = core_.blocks_.find(address_of(block)).live_run(address_of(block));
+  const std::size_t offset = address_of(block) - run->range.start;
+  const std::size_t span = span_for(offset + size);
+  if (span == run->range.size || (span < run->range.size && size >= run->malloc.requested)) {
+    if (run->watched == 0) run->malloc.requested = size;
+    return block;
+  }
+
+  const Visit visit(core_, /*wait_for_fork=*/false);
+  if (!visit || declines_) return nullptr;
+  forecast_.forget(run);
+  core_.evict_own_parked();
+  if (span > run->range.size) {
+    run = grow(run, span);
+    if (run == nullptr) return nullptr;
+  } else {
+    const bool returned = glibc_.resize(run->malloc.chunk, span);
+    if (returned && !is_caching()) discard({run->range.start + span, run->range.size - span});
+    if (!core_.pages_.resize_in_place(run, span, Use::kThin)) return block;
+  }
+  run->malloc.requested = size;
+  run->block.store(run->range.start + offset, std::memory_order_relaxed);
+  return pointer_to(run->range.start + offset);
+}
+
+/// A block that grows once mostly grows again, so it gets room for that, which costs nothing until
+/// it is touched. The cost of all its steps then follows its final size.
+Run* MallocHeap::grow(Run* run, std::size_t span) {
+  PageHeap& pages = core_.pages_;
+  const std::size_t old_size = run->range.size;
+  const auto with_room = [&](std::size_t room) {
+    return std::max(span, round_up(old_size + room, core_.quantum_));
+  };
+  const Use use = run->malloc.chunk.is_mapped() ? Use::kUnknown : Use::kThin;
+  if (!pages.resize_in_place(run, with_room(old_size / 8), use)) {
+    forecast_.note_regrown(run->malloc.kind);
+    if (!pages.worth_moving(run)) return nullptr;
+    const MallocNotes notes = run->malloc;
+    run = core_.relocate(run, with_room(old_size / 2), use);
+    if (run == nullptr) return nullptr;
+    run->malloc = notes;
+  }
+  if (glibc_.resize(run->malloc.chunk, run->range.size)) {
+    discard({run->range.start + old_size, run->range.size - old_size});
+  }
+  return run;
+}
+
+bool MallocHeap::deallocate(void* block) {
+  Run* run = core_.blocks_.find(address_of(block)).live_run(address_of(block));
+  if (run == nullptr) return false;
+  run->block.store(0, std::memory_order_relaxed);
+  const MallocNotes& notes = run->malloc;
+  const std::size_t size = notes.chunk.size;
+  const bool raises = GlibcModel::can_raise_thresholds(notes.chunk);
+  const bool is_news = raises || run->watched != 0 || notes.grew_heap;
+  if (!is_news && (notes.is_output || !notes.chunk.is_mapped()) &&
+      core_.park(core_.caches_.current(), run)) {
+    return true;
+  }
+  const std::size_t threshold = glibc_.trim_threshold();
+  core_.deallocate_large(run);
+  if (raises && over_glibc_ && glibc_.trim_threshold() != threshold) {
+    glibc_heap::raise_thresholds(size);
+  }
+  return true;
+}
+
+void MallocHeap::free(Run* run, bool from_before_fork) {
+  forecast_.judge(run);
+  // The block has been written by now, so this may be the process's peak.
+  if (run->malloc.grew_heap && is_caching()) note_peak();
+  const MallocNotes& notes = run->malloc;
+  const bool mapped = notes.chunk.is_mapped();
+  const bool returned = glibc_.free(notes.chunk);
+  const bool gives_back = returned && !is_caching();
+  if (gives_back) given_back_ += run->range.size;
+
+  using Disposal = PageHeap::Disposal;
+  Disposal disposal = gives_back && mapped ? Disposal::kDiscard : Disposal::kKeep;
+  // Writing to pages that were shared with a child faults them in 4 KiB at a time. A tensor does
+  // better on fresh huge pages, and other blocks would do worse on fresh small ones.
+  if (run->epoch == 0 || (from_before_fork && (notes.is_output || mapped) && !gives_back)) {
+    disposal = Disposal::kRelease;
+  }
+  core_.pages_.free(run, disposal);
+  if (gives_back && !mapped) given_back_ += core_.pages_.discard_warm();
+}
+
+/// A block that glibc would give back at once must come to `free`, unless the heap is caching.
+std::size_t MallocHeap::parking_limit() const {
+  if (is_caching()) return SIZE_MAX;
+  const std::size_t threshold = glibc_.trim_threshold();
+  return threshold - std::min(threshold, glibc_.kept() + 1);
+}
+
+void MallocHeap::tune(int parameter, std::size_t value) {
+  // The program wants new blocks filled with a pattern, which only glibc does.
+  if (parameter == M_PERTURB && value != 0) declines_ = true;
+  if (const Visit visit(core_, /*wait_for_fork=*/true); visit) glibc_.tune(parameter, value);
+}
+
+bool MallocHeap::give_up_spare_mappings() {
+  const Visit visit(core_, /*wait_for_fork=*/false);
+  return visit && host_.is_out_of_mappings() && spare_mappings_.give_up();
+}
+
+MallocUsage MallocHeap::usage() {
+  const Visit visit(core_, /*wait_for_fork=*/false);
+  if (!visit) return {};
+  core_.evict_all_parked();
+  return {.mapped_blocks = glibc_.mapped_blocks(),
+          .mapped_bytes = glibc_.mapped_bytes(),
+          .arena_bytes = core_.pages_.stats().live - glibc_.mapped_bytes(),
+          .cached_bytes = core_.pages_.runs().dirty_bytes()};
+}
+
+}  // namespace trimtab::memory

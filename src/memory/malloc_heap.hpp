@@ -1,0 +1,110 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "memory/cache_policy.hpp"
+#include "memory/density_forecast.hpp"
+#include "memory/glibc_model.hpp"
+#include "memory/heap_core.hpp"
+#include "memory/host_source.hpp"
+#include "memory/malloc_usage.hpp"
+#include "memory/spare_mappings.hpp"
+
+namespace trimtab::memory {
+
+struct MallocRequest {
+  std::size_t size = 0;
+  std::size_t alignment = kSmallestClass;  ///< A power of two.
+  bool zeroed = false;
+  bool is_output = false;  ///< Of a tensor operator, which writes all of it before anyone reads.
+  const void* caller = nullptr;
+};
+
+/// The heap that stands in for malloc's large blocks. It keeps pages as any heap does, but only
+/// where the program cannot lose by it: a block reads as zeros wherever it would under glibc, and
+/// the cache never raises the process's peak.
+///
+/// Null is no failure here. It means that the allocator that was there should answer.
+class MallocHeap final : private CachePolicy {
+ public:
+  /// `over_glibc` is false where another allocator was there, which keeps whatever is freed.
+  explicit MallocHeap(bool over_glibc = true);
+  MallocHeap(const MallocHeap&) = delete;
+  MallocHeap& operator=(const MallocHeap&) = delete;
+  ~MallocHeap() = default;
+
+  [[nodiscard]] void* allocate(const MallocRequest& request);
+  /// For a live block, which null leaves as it was.
+  [[nodiscard]] void* reallocate(void* block, std::size_t size);
+  /// False, and no change, if `block` is not a live block of this heap.
+  [[nodiscard]] bool deallocate(void* block);
+
+  /// For a process that may have run out of mappings. False if the heap had none to spare.
+  bool give_up_spare_mappings();
+
+  /// The program has mapped this many bytes, which it may be about to touch.
+  void expect_growth(std::size_t size);
+  /// The bytes in use in glibc's arenas have changed by this much, lately by a block of this size.
+  void count_small_blocks(std::ptrdiff_t change, std::size_t latest_size);
+  /// Follows mallopt(3).
+  void tune(int parameter, std::size_t value);
+
+  [[nodiscard]] MallocUsage usage();
+
+  HeapCore& core() { return core_; }
+  HostSource& host() { return host_; }
+
+ private:
+  using Visit = HeapCore::Visit;
+
+  /// What a new block's pages need before it is handed out.
+  enum class Clearing : std::uint8_t { kNone, kWrite, kDiscard };
+
+  // malloc_heap.cpp
+  [[nodiscard]] std::size_t span_for(std::size_t size) const;
+  Run* unpark(std::size_t span, const MallocRequest& request);
+  Run* take_run(std::size_t span, const MallocRequest& request, bool may_lend, Clearing& clearing);
+  Use use_for_unknown(std::size_t span);
+  void discard(Range range);
+  Run* grow(Run* run, std::size_t span);
+  void free(Run* run, bool from_before_fork) override;
+  [[nodiscard]] std::size_t parking_limit() const override;
+
+  // malloc_heap_budget.cpp
+  [[nodiscard]] bool is_caching() const;
+  void note_reuse(std::size_t size);
+  [[nodiscard]] std::size_t surplus();
+  std::size_t note_peak();
+  Growth keep_within_peak() override;
+  [[nodiscard]] bool needs_housekeeper(std::size_t cached) override;
+  [[nodiscard]] bool has_other_spare() const override;
+  void before_fork() override;
+  void after_fork(bool in_child) override;
+  bool mark_idle_pages(bool hidden);
+
+  bool over_glibc_;
+  std::atomic<bool> declines_ = false;
+  HostSource host_;
+  SpareMappings spare_mappings_;
+  GlibcModel glibc_;
+  DensityForecast forecast_{host_.changed_pages()};
+
+  // Until caching has paid.
+  std::size_t given_back_ = 0;
+  std::size_t taken_again_ = 0;
+
+  std::size_t peak_resident_ = 0;  // Without the surplus.
+  std::size_t last_resident_ = 0;
+  std::size_t holes_filled_ = 0;  // Of what glibc would keep, what small blocks would have taken.
+  std::atomic<std::size_t> last_cached_ = 0;
+  std::atomic<std::size_t> unchecked_growth_ = 0;
+  std::atomic<os::Duration> next_check_{};
+  std::atomic<os::Duration> watch_until_{};
+
+  // Last, since other threads reach this object through it from the moment that it exists.
+  HeapCore core_{host_, SIZE_MAX, this};
+};
+
+}  // namespace trimtab::memory

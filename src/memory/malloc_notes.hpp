@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace trimtab::memory {
+
+struct Run;
+
+/// Where `GlibcModel` has a block.
+struct GlibcChunk {
+  Run* run = nullptr;  ///< In an arena's table.
+  std::size_t size = 0;
+
+  /// It has a mapping of its own.
+  [[nodiscard]] bool is_mapped() const { return run == nullptr; }
+};
+
+/// What `MallocHeap` knows of a block.
+struct MallocNotes {
+  GlibcChunk chunk;
+  std::size_t requested = 0;
+  std::uint16_t kind = 0;  ///< For `DensityForecast`.
+  bool is_output = false;
+  bool grew_heap = false;
+};
+
+}  // namespace trimtab::memory

@@ -1,0 +1,87 @@
+#include "memory/rounds.hpp"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "memory/glibc_heap.hpp"
+#include "memory/heap_registry.hpp"
+#include "os/machine.hpp"
+
+namespace trimtab::memory {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Memory that one whole period did not need goes back. Faulting a GiB in again takes 0.1 s, so a
+/// program that always returns just too late loses 2.5% for each GiB.
+constexpr os::Duration kIdlePeriod = 4s;
+/// A program is idle while it uses less than this share of one processor.
+constexpr int kIdleShareDivisor = 20;
+
+/// A round takes about 25 µs. One thread touches up to 8 MiB of small pages in the shortest nap.
+constexpr os::Duration kNapDuringGrowth = 4ms;
+constexpr os::Duration kNapWhileBusy = 16ms;
+constexpr os::Duration kLongestNap = 500ms;
+
+/// A look at the headroom comes before others can have used half of it, at the speed of one thread
+/// faulting huge pages in.
+constexpr std::size_t kFaultedPerMillisecond = 10 * kMiB;
+constexpr os::Duration kLeastBetweenHeadroomLooks = 10ms;
+
+/// Returns the time until the next look.
+os::Duration watch_headroom() {
+  const auto headroom = os::read_headroom();
+  if (!headroom) return kIdlePeriod;
+  if (headroom->is_short()) HeapRegistry::release_all();
+  const std::chrono::milliseconds pause(headroom->available / 2 / kFaultedPerMillisecond);
+  return std::clamp<os::Duration>(pause, kLeastBetweenHeadroomLooks, kIdlePeriod);
+}
+
+os::Duration processor_time() { return os::now(CLOCK_PROCESS_CPUTIME_ID); }
+
+}  // namespace
+
+Rounds::Rounds()
+    : nap_(kNapDuringGrowth),
+      last_round_(os::now()),
+      used_by_last_round_(processor_time()),
+      period_end_(last_round_ + kIdlePeriod),
+      used_before_period_(used_by_last_round_) {
+  HeapRegistry::release_unused();  // Starts the first period.
+}
+
+std::optional<os::Duration> Rounds::make() {
+  const os::Duration now = os::now();
+  const os::Duration used = processor_time();
+  if (now >= period_end_ && !end_period(now, used)) return std::nullopt;
+  if (now >= next_headroom_look_) next_headroom_look_ = now + watch_headroom();
+
+  const bool busy = (used - std::exchange(used_by_last_round_, used)) * kIdleShareDivisor >
+                    now - std::exchange(last_round_, now);
+  const Growth growth = HeapRegistry::tend();
+  if (growth == Growth::kHarmless) {
+    nap_ = kLongestNap;
+  } else if (growth == Growth::kUnderWay) {
+    nap_ = kNapDuringGrowth;
+  } else {
+    nap_ = std::min(2 * nap_, busy ? kNapWhileBusy : kLongestNap);
+  }
+  return std::min({nap_, next_headroom_look_ - now, period_end_ - now});
+}
+
+/// Returns whether there is more to give back.
+bool Rounds::end_period(os::Duration now, os::Duration used) {
+  const bool idle =
+      (used - std::exchange(used_before_period_, used)) * kIdleShareDivisor < kIdlePeriod;
+  period_end_ = now + kIdlePeriod;
+  if (idle && HeapRegistry::has_other_spare()) {
+    malloc_trim(0);
+    glibc_heap::forget_spare();
+  }
+  const bool cached = HeapRegistry::release_unused();
+  return cached || HeapRegistry::has_other_spare();
+}
+
+}  // namespace trimtab::memory
