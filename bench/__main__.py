@@ -1,7 +1,6 @@
 """Runs the chosen suites, and reports them."""
 
 import argparse
-import os
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -13,9 +12,7 @@ from bench.errors import BenchError
 from bench.options import parse_options, select_cases
 from bench.process import SOURCE_DIR
 from bench.rounds import run_rounds
-from bench.suite import Case, InterleavedCase, Setup, Suite
-
-_BUILD_DIR = Path(os.environ.get("TRIMTAB_BUILD_DIR") or SOURCE_DIR / "build/release").resolve()
+from bench.suite import BUILD_DIR, Case, InterleavedCase, Setup, Suite
 
 _Step = Callable[[str, Suite, argparse.Namespace], None]
 _Cases = list[Case | InterleavedCase]
@@ -44,7 +41,7 @@ def _leave_out(name: str, cases: _Cases, reasons: Mapping[str, str]) -> _Cases:
 
 
 def _measure(name: str, suite: Suite, options: argparse.Namespace) -> None:
-    setup = Setup(_BUILD_DIR, options.scale, options.python)
+    setup = Setup(BUILD_DIR, options.scale, options.python)
     cases = select_cases(suite, options)
     if suite.missing and not (cases := _leave_out(name, cases, suite.missing(setup))):
         raise _CannotRunError
@@ -93,7 +90,7 @@ def _succeeds(
 
 
 def main() -> int:
-    options, suites = parse_options(_BUILD_DIR)
+    options, suites = parse_options(BUILD_DIR)
     # Reports come after all measurements, which the pages and threads of plotting would disturb.
     steps = [_list] if options.list else [_report] if options.report else [_measure, _report]
     sound = list(suites)

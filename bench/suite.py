@@ -1,15 +1,19 @@
 """What a suite is made of. Each `bench/<name>/suite.py` defines one, as `SUITE`."""
 
 import importlib
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench.plots import Plot
+from bench.process import SOURCE_DIR
 from bench.results import Results, Sample
 from bench.tables import Table
 from bench.targets import Verdict
+
+BUILD_DIR = Path(os.environ.get("TRIMTAB_BUILD_DIR") or SOURCE_DIR / "build/release").resolve()
 
 # With a digest of the output. All digests of a case must agree; None is not compared.
 Measurement = tuple[Sample, str | None]

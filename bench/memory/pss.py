@@ -23,16 +23,16 @@ _SMALLEST_STEP = 4 << 20
 _STOP_TIMEOUT_SECONDS = 0.2
 
 
-def _sum_fields(path: str, names: tuple[str, ...]) -> int:
+def sum_fields(path: str, names: tuple[str, ...]) -> int:
     lines = Path(path).read_text().splitlines()
     return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith(names))
 
 
 def _mapped_on_system() -> int:
-    return _sum_fields("/proc/meminfo", ("AnonPages:", "Mapped:"))
+    return sum_fields("/proc/meminfo", ("AnonPages:", "Mapped:"))
 
 
-def _members(group: int) -> list[int]:
+def group_members(group: int) -> list[int]:
     members = []
     for name in filter(str.isdigit, os.listdir("/proc")):
         with suppress(ProcessLookupError, PermissionError):
@@ -51,7 +51,7 @@ def _is_active(pid: int) -> bool:
 
 def _pss(pid: int) -> int:
     try:
-        return _sum_fields(f"/proc/{pid}/smaps_rollup", ("Pss:",))
+        return sum_fields(f"/proc/{pid}/smaps_rollup", ("Pss:",))
     except (FileNotFoundError, ProcessLookupError):
         return 0
 
@@ -61,7 +61,7 @@ def _stopped(group: int) -> Iterator[None]:
     os.killpg(group, signal.SIGSTOP)
     try:
         deadline = time.monotonic() + _STOP_TIMEOUT_SECONDS
-        while any(map(_is_active, _members(group))) and time.monotonic() < deadline:
+        while any(map(_is_active, group_members(group))) and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS / 10)
         yield
     finally:
@@ -83,7 +83,7 @@ class PeakPss:
             if estimate > self.peak + step or time.monotonic() > next_correction:
                 with _stopped(leader):
                     mapped = _mapped_on_system()
-                    total = sum(map(_pss, _members(leader)))
+                    total = sum(map(_pss, group_members(leader)))
                 self.peak = max(self.peak, total)
                 outside_group = mapped - total
                 next_correction = time.monotonic() + _LONGEST_GAP_SECONDS

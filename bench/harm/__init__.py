@@ -1,0 +1,1 @@
+"""Whether `trimtab run` harms programs that it was not tuned for."""
