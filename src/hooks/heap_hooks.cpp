@@ -68,7 +68,7 @@ void* allocate(std::size_t size, std::size_t alignment, bool zeroed, const void*
   return heap().allocate({.size = size,
                           .alignment = alignment,
                           .zeroed = zeroed,
-                          .is_output = !zeroed && is_operator_output(caller),
+                          .origin = !is_operator_output(caller) ? memory::Origin::kOther : zeroed ? memory::Origin::kTensor : memory::Origin::kOutput,
                           .caller = caller});
 }
 
@@ -161,7 +161,8 @@ void create() {
   table = {.threshold = memory::GlibcModel::kFirstThreshold,
            .addresses = &heap().core().addresses(),
            .allocate = allocate,
-           .reallocate = reallocate,
+           .observe = [](const void* block, std::size_t size) { heap().observe(block, size); },
+      .reallocate = reallocate,
            .deallocate = deallocate,
            .usable_size = usable_size,
            .copy =

@@ -19,6 +19,8 @@ struct HeapHooks {
 
   /// Null means that the allocator that was there should answer. `caller` is a return address.
   void* (*allocate)(std::size_t size, std::size_t alignment, bool zeroed, const void* caller);
+  /// That allocator has answered.
+  void (*observe)(const void* block, std::size_t size);
   /// The next four are for pointers in `addresses`. A null from `reallocate` changes nothing.
   void* (*reallocate)(void* block, std::size_t size);
   void (*deallocate)(void* block);

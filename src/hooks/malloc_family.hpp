@@ -38,23 +38,19 @@ struct MallocFamily {
   template <class AskNext>
   void* route(std::size_t size, std::size_t alignment, bool zeroed, const void* caller,
               AskNext ask_next) const {
-    if (size >= heap.threshold && is_power_of_two(alignment)) [[unlikely]] {
-      if (void* block = heap.allocate(size, alignment, zeroed, caller)) return block;
-    }
-    void* block = ask_again_on_failure(size, ask_next);
-    if (tallies && block != nullptr) [[likely]]
-      small_block_tally::allocated(heap, block);
-    return block;
+    if (size >= heap.threshold) [[unlikely]]
+      return route_large(size, alignment, zeroed, caller, ask_next);
+    return from_next(size, ask_next);
   }
 
   void* malloc(std::size_t size, const void* caller) const {
-    return route(size, kAlignment, false, caller, [&] { return next.malloc(size); });
+    return route(size, kAlignment, false, caller, [=, this] { return next.malloc(size); });
   }
 
   void* calloc(std::size_t count, std::size_t size, const void* caller) const {
     std::size_t total = 0;
     if (__builtin_mul_overflow(count, size, &total)) return next.calloc(count, size);
-    return route(total, kAlignment, true, caller, [&] { return next.calloc(count, size); });
+    return route(total, kAlignment, true, caller, [=, this] { return next.calloc(count, size); });
   }
 
   int posix_memalign(void** result, std::size_t alignment, std::size_t size,
@@ -62,7 +58,7 @@ struct MallocFamily {
     if (alignment < sizeof(void*) || !is_power_of_two(alignment) || size == 0) {
       return next.posix_memalign(result, alignment, size);
     }
-    void* block = route(size, alignment, false, caller, [&] {
+    void* block = route(size, alignment, false, caller, [=, this] {
       void* small = nullptr;
       return next.posix_memalign(&small, alignment, size) == 0 ? small : nullptr;
     });
@@ -81,7 +77,7 @@ struct MallocFamily {
 
   void* realloc(void* block, std::size_t size, const void* caller) const {
     if (owns(block)) [[unlikely]]
-      return realloc_own(block, size, caller);
+      return realloc_own(block, size);
     if (block == nullptr) return malloc(size, caller);
     // No block joins the heap by growing. Its allocator does that without a copy.
     const auto resize = [&] { return next.realloc(block, size); };
@@ -104,6 +100,24 @@ struct MallocFamily {
 
  private:
   template <class AskNext>
+  [[gnu::noinline]] void* route_large(std::size_t size, std::size_t alignment, bool zeroed,
+                                      const void* caller, AskNext ask_next) const {
+    if (!is_power_of_two(alignment)) return from_next(size, ask_next);
+    if (void* block = heap.allocate(size, alignment, zeroed, caller)) return block;
+    void* block = from_next(size, ask_next);
+    if (block != nullptr) heap.observe(block, size);
+    return block;
+  }
+
+  template <class AskNext>
+  void* from_next(std::size_t size, AskNext ask_next) const {
+    void* block = ask_again_on_failure(size, ask_next);
+    if (tallies && block != nullptr) [[likely]]
+      small_block_tally::allocated(heap, block);
+    return block;
+  }
+
+  template <class AskNext>
   void* ask_again_on_failure(std::size_t size, AskNext ask_next) const {
     void* block = ask_next();
     // What the heap holds may be all that stands in the way.
@@ -112,7 +126,7 @@ struct MallocFamily {
     return block;
   }
 
-  [[gnu::noinline]] void* realloc_own(void* block, std::size_t size, const void* caller) const {
+  [[gnu::noinline]] void* realloc_own(void* block, std::size_t size) const {
     if (size == 0) {  // As in glibc.
       heap.deallocate(block);
       return nullptr;
@@ -121,7 +135,7 @@ struct MallocFamily {
       if (void* resized = heap.reallocate(block, size)) return resized;
     }
     const std::size_t old_size = heap.usable_size(block);
-    void* copy = route(size, /*alignment=*/0, false, caller, [&] { return next.malloc(size); });
+    void* copy = from_next(size, [&] { return next.malloc(size); });
     if (copy == nullptr) return size <= old_size ? block : nullptr;
     heap.copy(block, copy, std::min(size, old_size));
     heap.deallocate(block);

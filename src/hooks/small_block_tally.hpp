@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstring>
 
 #include "hooks/heap_hooks.hpp"
 #include "os/units.hpp"
@@ -20,7 +19,7 @@ class Header {
  public:
   explicit Header(const void* block) {
     constexpr Address kWithoutTag = ~Address{0} >> 8;  // AArch64 may tag a block, and not this.
-    std::memcpy(&word_, pointer_to((address_of(block) & kWithoutTag) - sizeof word_), sizeof word_);
+    __builtin_memcpy(&word_, pointer_to((address_of(block) & kWithoutTag) - sizeof word_), sizeof word_);
   }
 
   [[nodiscard]] std::ptrdiff_t size() const { return word_ & ~std::ptrdiff_t{7}; }

@@ -19,6 +19,7 @@ trimtab_add_layer(memory
     huge_page_policy.cpp
     malloc_heap.cpp
     malloc_heap_budget.cpp
+    referrals.cpp
     rounds.cpp
     slab_store.cpp
     sparing_writes.cpp

@@ -1,7 +1,6 @@
 #include "memory/density_forecast.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <span>
 
 #include "memory/sparing_writes.hpp"
@@ -16,29 +15,18 @@ constexpr unsigned kStreakForBlock = 3;
 constexpr unsigned kStreakPerSetback = 16;
 constexpr unsigned kMostSetbacks = 8;
 
-constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+/// A look takes 1 to 5 µs, as long as glibc takes for a block that is barely touched. So those that
+/// find nothing are spaced out.
+constexpr unsigned kLongestReviewPause = 63;
 
 }  // namespace
 
-void DensityForecast::BackOff::record(bool found) {
-  // A look takes 1 to 5 µs, which is about what glibc takes for a block that is barely touched.
-  constexpr int kLongestPause = 63;
-  left_ = pause_ = static_cast<std::uint8_t>(found ? 0 : std::min(2 * pause_ + 1, kLongestPause));
-}
-
-DensityForecast::Kind DensityForecast::kind_of(const void* caller, std::size_t size, bool zeroed) {
-  const auto octave = static_cast<std::uint64_t>(std::bit_width(size | 2));
-  const std::uint64_t size_class = 2 * octave + (size >> (octave - 2) & 1);
-  const std::uint64_t site = (2 * address_of(caller) + (zeroed ? 1 : 0)) * kGoldenRatio >> 32;
-  return static_cast<Kind>((site + size_class) % kKinds);
-}
-
-DensityForecast::Stake DensityForecast::predict(Kind kind, std::size_t size, Limits limits) {
-  if (reviewing_.is_due()) review(kind, size, limits);
+DensityForecast::Stake DensityForecast::predict(BlockKind kind, std::size_t size, Limits limits) {
+  if (calls_to_review_ == 0 || --calls_to_review_ == 0) review(kind, size, limits);
   return stake_for(kind, size, limits);
 }
 
-DensityForecast::Stake DensityForecast::stake_for(Kind kind, std::size_t size,
+DensityForecast::Stake DensityForecast::stake_for(BlockKind kind, std::size_t size,
                                                   Limits limits) const {
   const Record& record = kinds_[kind];
   if (record.streak == 0 || stakes_ == kMostWatched - 1) return Stake::kNone;
@@ -49,7 +37,7 @@ DensityForecast::Stake DensityForecast::stake_for(Kind kind, std::size_t size,
 
 /// Live blocks are looked at only when that could change the prediction. Programs mostly write a
 /// block before they ask for the next, so the latest comes first, and then the other stakes.
-void DensityForecast::review(Kind kind, std::size_t size, Limits limits) {
+void DensityForecast::review(BlockKind kind, std::size_t size, Limits limits) {
   bool looked = false;
   bool found = false;
   for (std::size_t age = 0; age < kMostWatched; ++age) {
@@ -60,14 +48,15 @@ void DensityForecast::review(Kind kind, std::size_t size, Limits limits) {
     looked = true;
     found = confirm(watched.run) || found;
   }
-  if (looked) reviewing_.record(found);
+  if (!looked) return;
+  review_pause_ = found ? 0 : std::min(2 * review_pause_ + 1, kLongestReviewPause);
+  calls_to_review_ = review_pause_;
 }
 
 bool DensityForecast::confirm(Run* run) {
   if (!looks_dense(*run)) return false;
   Record& record = kinds_[run->malloc.kind];
   if (record.streak < UINT8_MAX) ++record.streak;
-  record.watching.record(true);
   forget(run);
   return true;
 }
@@ -100,7 +89,6 @@ bool DensityForecast::looks_dense(const Run& run) {
 }
 
 void DensityForecast::watch(Run* run, Stake stake) {
-  if (stake == Stake::kNone && !kinds_[run->malloc.kind].watching.is_due()) return;
   // A block without a stake is only evidence, and gives its place to a newer one.
   do {
     latest_ = (latest_ + 1) % kMostWatched;
@@ -114,13 +102,13 @@ void DensityForecast::watch(Run* run, Stake stake) {
   if (stake == Stake::kBlock) ++staked_blocks_;
 }
 
-void DensityForecast::judge(Run* run) {
-  if (run->watched == 0 || confirm(run)) return;
+bool DensityForecast::judge(Run* run) {
+  if (confirm(run)) return true;
   Record& record = kinds_[run->malloc.kind];
   if (record.streak != 0 && record.setbacks < kMostSetbacks) ++record.setbacks;
   record.streak = 0;
-  record.watching.record(false);
   forget(run);
+  return false;
 }
 
 void DensityForecast::forget(Run* run) {

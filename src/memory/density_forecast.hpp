@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "memory/block_kind.hpp"
 #include "memory/changed_pages.hpp"
 #include "memory/run.hpp"
 
@@ -12,14 +13,11 @@ namespace trimtab::memory {
 /// Predicts whether a block that glibc would give fresh pages will be written in full. Such a block
 /// is faster on warm or huge pages, but there it costs all its size even if it is barely touched.
 ///
-/// Blocks of one *kind* come from the same code, in about the same size. Each starts as zeros, so a
-/// few of its pages show later whether it was written. Until they do, a prediction is a *stake*,
+/// Each block starts as zeros, so a few of its pages show later whether it was written, and that
+/// speaks for its kind. Until they do, a prediction is a *stake*,
 /// and the stakes are bounded. Not thread-safe.
 class DensityForecast {
  public:
-  using Kind = std::uint16_t;
-  static Kind kind_of(const void* caller, std::size_t size, bool zeroed);
-
   explicit DensityForecast(const ChangedPages& changed) : changed_(changed) {}
 
   struct Limits {
@@ -28,60 +26,43 @@ class DensityForecast {
   };
   /// Which of the limits a prediction counts against. None means that the block may be sparse.
   enum class Stake : std::uint8_t { kNone, kBytes, kBlock };
-  [[nodiscard]] Stake predict(Kind kind, std::size_t size, Limits limits);
+  [[nodiscard]] Stake predict(BlockKind kind, std::size_t size, Limits limits);
 
   /// Follows a block that is about to be handed out as zeros, with its kind in its notes.
   void watch(Run* run, Stake stake);
-  /// Learns from a block that has been freed, and still has its contents.
-  void judge(Run* run);
+  /// Learns from a watched block that has been freed, and still has its contents. True if dense.
+  bool judge(Run* run);
   /// Before a block changes its size.
   void forget(Run* run);
 
-  /// A block of this kind had to be moved for realloc, which glibc does more cheaply.
-  void note_regrown(Kind kind) { kinds_[kind].regrown = true; }
-  [[nodiscard]] bool is_regrown(Kind kind) const { return kinds_[kind].regrown; }
-
  private:
-  static constexpr std::size_t kKinds = 1024;
   static constexpr std::size_t kMostWatched = 128;
   static constexpr std::size_t kMostSamples = 8;
   static constexpr std::size_t kSampleSize = 4 * kKiB;
 
-  /// Spaces out looks that keep finding nothing.
-  class BackOff {
-   public:
-    [[nodiscard]] bool is_due() { return left_ == 0 || --left_ == 0; }
-    void record(bool found);
-
-   private:
-    std::uint8_t pause_ = 0;
-    std::uint8_t left_ = 0;
-  };
-
   struct Record {
     std::uint8_t streak = 0;    // Dense blocks in a row.
     std::uint8_t setbacks = 0;  // How often a streak has ended.
-    bool regrown = false;
-    BackOff watching;
   };
   struct Watched {
     Run* run = nullptr;
     Stake stake = Stake::kNone;
   };
 
-  [[nodiscard]] Stake stake_for(Kind kind, std::size_t size, Limits limits) const;
-  void review(Kind kind, std::size_t size, Limits limits);
+  [[nodiscard]] Stake stake_for(BlockKind kind, std::size_t size, Limits limits) const;
+  void review(BlockKind kind, std::size_t size, Limits limits);
   bool confirm(Run* run);
   bool looks_dense(const Run& run);
 
   const ChangedPages& changed_;
-  std::array<Record, kKinds> kinds_{};
+  std::array<Record, kBlockKinds> kinds_{};
   std::array<Watched, kMostWatched> watched_{};
   std::size_t latest_ = 0;
   std::size_t stakes_ = 0;
   std::size_t staked_bytes_ = 0;
   std::size_t staked_blocks_ = 0;
-  BackOff reviewing_;
+  unsigned review_pause_ = 0;
+  unsigned calls_to_review_ = 0;
   // Left uninitialised, so that it costs nothing until it is used.
   std::array<char, kMostSamples * kSampleSize> samples_;
 };

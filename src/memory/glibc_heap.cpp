@@ -9,7 +9,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "os/residency.hpp"
 #include "os/system.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming)
@@ -23,28 +22,10 @@ void __libc_free(void* block);
 namespace trimtab::memory::glibc_heap {
 namespace {
 
-/// Less than this is within the 16 MiB that a program may lose, and mostly in small pieces.
-constexpr std::size_t kLeastSpareToLend = 6 * kMiB;
-/// A look takes 2 µs, as long as it takes to write the smallest block.
-constexpr unsigned kLoansBetweenLooks = 16;
-
 constinit std::atomic<std::ptrdiff_t> in_use = 0;
 constinit std::atomic<std::ptrdiff_t> peak = 0;
 constinit std::atomic<std::size_t> growth = 0;
 constinit std::atomic<Address> first_break = 0;
-
-/// A block this large did not fit when there was `spare_at_refusal` to spare.
-constinit std::atomic<std::size_t> refused_size = SIZE_MAX;
-constinit std::atomic<std::size_t> spare_at_refusal = 0;
-constinit thread_local unsigned unchecked_loans = 0;
-constinit thread_local std::size_t checked_size = 0;
-
-bool is_resident(Range block) {
-  const Range pages = block.inner(os::base_page_size());
-  const std::size_t sample = std::min(pages.size, 2 * kMiB);
-  // What a block lacks is at its end, where glibc has extended its heap for it.
-  return os::resident_bytes({pages.end() - sample, sample}) >= sample / 2;
-}
 
 struct Setting {
   int parameter;
@@ -88,29 +69,6 @@ std::size_t spare() {
       peak.load(std::memory_order_relaxed) - in_use.load(std::memory_order_relaxed), 0);
 }
 
-bool may_have_room(std::size_t size) {
-  const std::size_t free = spare();
-  return free >= std::max(size, kLeastSpareToLend) &&
-         (size < refused_size || free >= spare_at_refusal + kLeastSpareToLend);
-}
-
-bool has_room(std::size_t size) {
-  if (size <= checked_size && ++unchecked_loans < kLoansBetweenLooks) return true;
-  const os::KeptErrno kept;
-  void* block = __libc_malloc(size);
-  const bool fits = block != nullptr && is_resident({address_of(block), size});
-  __libc_free(block);
-  unchecked_loans = 0;
-  checked_size = fits ? size : 0;
-  if (!fits) {
-    refused_size = size / 2;
-    spare_at_refusal = spare();
-  } else if (size >= refused_size) {
-    refused_size = SIZE_MAX;
-  }
-  return fits;
-}
-
 void raise_thresholds(std::size_t size) {
   constexpr std::size_t kHeader = 32;
   const os::KeptErrno kept;
@@ -119,7 +77,6 @@ void raise_thresholds(std::size_t size) {
 
 void forget_spare() {
   peak = in_use.load();
-  spare_at_refusal = 0;
 }
 
 void read_settings(void (*tune)(int parameter, std::size_t value)) {

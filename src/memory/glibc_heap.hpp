@@ -19,11 +19,6 @@ std::size_t take_growth();
 /// About how much of what it has freed it still holds. 0 unless `count` is being called.
 std::size_t spare();
 
-/// Whether a large block should go into that spare memory, as it would without Trimtab, instead of
-/// making the heap grow. `may_have_room` is a quick guess, and `has_room` looks.
-bool may_have_room(std::size_t size);
-bool has_room(std::size_t size);
-
 /// Shows it the free of a mapped block of this size. That raises its thresholds, without which it
 /// gives back and faults in the same pages over and over.
 void raise_thresholds(std::size_t size);

@@ -41,7 +41,7 @@ RunTable* GlibcModel::open_arena(std::size_t arena) {
   return table;
 }
 
-bool GlibcModel::allocate(GlibcChunk& chunk, std::size_t size, std::size_t thread) {
+std::size_t GlibcModel::allocate(GlibcChunk& chunk, std::size_t size, std::size_t thread) {
   chunk = {.run = nullptr, .size = size};
   // glibc would put even this block in a hole that is large enough. But small blocks break holes
   // up, so programs do see zeros here.
@@ -49,7 +49,7 @@ bool GlibcModel::allocate(GlibcChunk& chunk, std::size_t size, std::size_t threa
   if (table == nullptr) {
     mapped_bytes_ += size;
     ++mapped_blocks_;
-    return true;
+    return size;
   }
   chunk.run = table->warm().best_fit(size);
   if (chunk.run == nullptr) {
@@ -59,17 +59,17 @@ bool GlibcModel::allocate(GlibcChunk& chunk, std::size_t size, std::size_t threa
   return take(*table, chunk.run, size);
 }
 
-bool GlibcModel::take(RunTable& arena, Run*& from, std::size_t size) {
+std::size_t GlibcModel::take(RunTable& arena, Run*& from, std::size_t size) {
   const Range wanted{from->range.start, size};
   from = arena.take_part(from, wanted);
-  const bool fresh = !from->backed || from->range.size < size;
-  if (from->backed) kept_ -= from->range.size;
+  const std::size_t recycled = from->backed ? from->range.size : 0;
+  kept_ -= recycled;
   if (from->range.size < size) {
     arena.take_part(from->after, wanted);
     arena.absorb_next(from);
   }
   from->backed = true;
-  return fresh;
+  return size - recycled;
 }
 
 bool GlibcModel::put(RunTable& arena, Run* run) {
@@ -101,11 +101,11 @@ bool GlibcModel::resize(GlibcChunk& chunk, std::size_t size) {
   const bool at_top = next->vacant() || (next->free && next->after->vacant());
   if (arena != nullptr && next->free &&
       ((next->backed && next->range.size >= more) || (at_top && size < mmap_threshold_))) {
-    const bool fresh = take(*arena, next, more);
+    const bool fresh = take(*arena, next, more) != 0;
     arena->absorb_next(old.run);
     return fresh;
   }
-  const bool fresh = allocate(chunk, size, arena_of(old));
+  const bool fresh = allocate(chunk, size, arena_of(old)) != 0;
   free(old);
   return fresh;
 }

@@ -27,9 +27,10 @@ class GlibcModel {
   GlibcModel& operator=(const GlibcModel&) = delete;
   ~GlibcModel();
 
-  /// Places a block of `size` bytes, a multiple of the base page. True if it gets fresh pages,
-  /// which read as zeros and cost nothing until they are touched. Each thread has an arena.
-  [[nodiscard]] bool allocate(GlibcChunk& chunk, std::size_t size, std::size_t thread);
+  /// Places a block of `size` bytes, a multiple of the base page. Each thread has an arena.
+  /// Returns how much of its end gets fresh pages, which read as zeros and cost nothing until they
+  /// are touched.
+  [[nodiscard]] std::size_t allocate(GlibcChunk& chunk, std::size_t size, std::size_t thread);
   /// Takes back a block that the heap could not serve after all.
   void cancel(const GlibcChunk& chunk);
   /// True if the added part is fresh, or the part that is cut off goes back to the kernel.
@@ -42,7 +43,10 @@ class GlibcModel {
   /// Whether the program has fixed the thresholds.
   [[nodiscard]] bool is_tuned() const { return tuned_.load(std::memory_order_relaxed); }
 
-  /// Any thread may ask.
+  /// Any thread may ask for these two.
+  [[nodiscard]] std::size_t mmap_threshold() const {
+    return mmap_threshold_.load(std::memory_order_relaxed);
+  }
   [[nodiscard]] std::size_t trim_threshold() const {
     return trim_threshold_.load(std::memory_order_relaxed);
   }
@@ -58,14 +62,14 @@ class GlibcModel {
 
  private:
   RunTable* open_arena(std::size_t arena);
-  /// Takes `size` bytes from `from`, which is free, and from the top beyond it. True if any is
+  /// Takes `size` bytes from `from`, which is free, and from the top beyond it. Returns how much is
   /// fresh.
-  bool take(RunTable& arena, Run*& from, std::size_t size);
+  std::size_t take(RunTable& arena, Run*& from, std::size_t size);
   bool put(RunTable& arena, Run* run);
 
   /// In an arena's table a hole is a warm run, and what lies above the top is one vacant run.
   std::array<RunTable*, kArenas> arenas_{};
-  std::size_t mmap_threshold_ = kFirstThreshold;
+  std::atomic<std::size_t> mmap_threshold_ = kFirstThreshold;
   std::atomic<std::size_t> trim_threshold_ = kFirstThreshold;
   std::atomic<bool> tuned_ = false;
   std::size_t kept_ = 0;

@@ -30,7 +30,6 @@ constexpr std::size_t kStakedShareDivisor = 128;
 /// spread them.
 std::size_t stagger(const Run& run, const MallocRequest& request) {
   if (request.alignment > kCacheLine) return 0;
-  constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
   const std::size_t slack = std::min(run.range.size - request.size - kSlack, kStaggerRange - 1);
   const std::uint64_t fraction = (run.range.start / kCacheLine * kGoldenRatio) >> 48;
   return round_down(slack * fraction >> 16, kCacheLine);
@@ -48,6 +47,10 @@ std::size_t MallocHeap::span_for(std::size_t size) const {
   return round_up(std::max(size, kGranule + 1) + kSlack, core_.quantum_);
 }
 
+bool MallocHeap::is_ordinary(const MallocRequest& request, std::size_t span) const {
+  return request.origin == Origin::kOther && over_glibc_ && span < glibc_.mmap_threshold();
+}
+
 void* MallocHeap::allocate(const MallocRequest& request) {
   const std::size_t largest = host_.geometry().largest_block;
   if (request.size > largest || request.alignment > largest ||
@@ -55,22 +58,21 @@ void* MallocHeap::allocate(const MallocRequest& request) {
     return nullptr;
   }
   const std::size_t span = span_for(request.size);
-  Clearing clearing = request.zeroed ? Clearing::kWrite : Clearing::kNone;
-  Run* run = unpark(span, request);
-  if (run == nullptr) {
-    const bool may_lend = glibc_heap::may_have_room(span);
-    run = take_run(span, request, may_lend, clearing);
-    if (run == nullptr && may_lend && !glibc_heap::has_room(request.size)) {
-      run = take_run(span, request, false, clearing);
-    }
-    if (run == nullptr) return nullptr;
+  const BlockKind kind = kind_of(request.caller, span, request.zeroed);
+  if (request.origin != Origin::kOutput && over_glibc_ &&
+      referrals_.leaves_to_glibc(kind, is_ordinary(request, span))) {
+    return nullptr;
   }
-  if (clearing == Clearing::kDiscard) {
+  Run* run = unpark(span, request);
+  Range unclear = run != nullptr && request.zeroed ? run->range : Range{};
+  if (run == nullptr) run = take_run(span, request, kind, unclear);
+  if (run == nullptr) return nullptr;
+  if (unclear.size >= kHostPageSize) {
+    host_.zero(unclear);
+  } else if (!unclear.empty()) {
+    std::memset(pointer_to(unclear.start), 0, unclear.size);
+  } else if (request.origin != Origin::kOutput) {
     expect_growth(span);
-  } else if (clearing == Clearing::kWrite && span < kHostPageSize) {
-    std::memset(pointer_to(run->range.start), 0, span);
-  } else if (clearing == Clearing::kWrite) {
-    host_.zero(run->range);
   }
   const Address block = run->range.start + stagger(*run, request);
   run->block.store(block, std::memory_order_relaxed);
@@ -80,50 +82,42 @@ void* MallocHeap::allocate(const MallocRequest& request) {
 Run* MallocHeap::unpark(std::size_t span, const MallocRequest& request) {
   ThreadCache* cache = core_.caches_.current();
   if (cache == nullptr || request.alignment > core_.quantum_) return nullptr;
-  // glibc would have trimmed this much, and the block might be fresh.
-  if (!request.is_output && cache->parking.bytes() >= glibc_.trim_threshold()) return nullptr;
+  const bool is_output = request.origin == Origin::kOutput;
+  // Where glibc maps the block, or may have trimmed its heap, it takes the model to say more.
+  if (!is_output && (is_ordinary(request, span) || span >= glibc_.mmap_threshold() ||
+                     cache->parking.bytes() >= glibc_.trim_threshold())) {
+    return nullptr;
+  }
   Run* run = HeapCore::unpark(cache, span);
   if (run == nullptr) return nullptr;
-  if (request.is_output || !run->malloc.chunk.is_mapped()) {
-    run->malloc.requested = request.size;
-    run->malloc.is_output = request.is_output;
-    return run;
-  }
-  cache->uncount_large_allocation();
-  core_.deallocate_large(run);
-  return nullptr;
+  run->malloc.requested = request.size;
+  run->malloc.is_output = is_output;
+  return run;
 }
 
-Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, bool may_lend,
-                          Clearing& clearing) {
+Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, BlockKind kind,
+                          Range& unclear) {
+  using Stake = DensityForecast::Stake;
   const Visit visit(core_, /*wait_for_fork=*/false);
   if (!visit) return nullptr;
-  const DensityForecast::Kind kind = DensityForecast::kind_of(request.caller, span, request.zeroed);
-  if (!request.is_output && over_glibc_ && forecast_.is_regrown(kind)) return nullptr;
   if (core_.pages_.stats().peak_held == 0) spare_mappings_.make();
   host_.tend();
-  ThreadCache* cache = core_.caches_.find_or_create();
+  const ThreadCache* cache = core_.caches_.find_or_create();
   core_.evict_own_parked();
-  const RunTable& runs = core_.pages_.runs();
-  if (may_lend && runs.idle_bytes() < span && runs.warm().best_fit(span) == nullptr) return nullptr;
+  const bool is_output = request.origin == Origin::kOutput;
+  const bool ordinary = is_ordinary(request, span);
+  if (lends(span)) return nullptr;
 
-  MallocNotes notes{.chunk = {}, .requested = request.size, .kind = kind};
-  notes.is_output = request.is_output;
-  const bool fresh = glibc_.allocate(notes.chunk, span, cache == nullptr ? 0 : cache->number());
-  const bool needs_zeros = fresh && !request.is_output;
-  auto stake = DensityForecast::Stake::kNone;
-  if (needs_zeros) {
-    stake = forecast_.predict(
-        kind, span,
-        {.bytes = kStakedBytes + core_.pages_.stats().live / kStakedShareDivisor,
-         // Each thread may be writing one, and the source of a copy or a sum is often another.
-         .blocks = core_.caches_.count() + 1});
-  }
-  const bool dense = request.is_output || stake != DensityForecast::Stake::kNone;
-  if (dense && fresh) note_reuse(span);
+  MallocNotes notes{.chunk = {}, .requested = request.size, .kind = kind, .is_output = is_output};
+  const std::size_t modelled = glibc_.allocate(notes.chunk, span, cache ? cache->number() : 0);
+  const std::size_t fresh = ordinary ? span : modelled;
+  const bool needs_zeros = fresh != 0 && !is_output;
+  const Stake stake = needs_zeros ? predict(kind, span) : Stake::kNone;
+  const bool dense = is_output || stake != Stake::kNone;
+  if (dense && fresh != 0) note_reuse(span, ordinary);
 
   const std::uint64_t committed = core_.pages_.stats().committed;
-  const Use use = dense ? Use::kDense : needs_zeros ? use_for_unknown(span) : Use::kThin;
+  const Use use = dense ? Use::kDense : needs_zeros && fresh == span ? use_for_unknown(span) : Use::kThin;
   Run* run = core_.take_run(span, request.alignment, use, /*may_decline=*/true);
   if (run == nullptr) {
     glibc_.cancel(notes.chunk);
@@ -133,14 +127,32 @@ Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, bool m
   run->malloc = notes;
   core_.adopt(run);
 
-  if (needs_zeros && !dense) {
-    if (!run->clean || host_.has_huge_pages(run->range)) discard(run->range);
-    clearing = Clearing::kDiscard;
-  } else {
-    clearing = (needs_zeros || request.zeroed) && !run->clean ? Clearing::kWrite : Clearing::kNone;
+  const Range tail{run->range.end() - fresh, fresh};
+  if (!run->clean) unclear = request.zeroed ? run->range : needs_zeros ? tail : Range{};
+  if (needs_zeros && !dense && (!run->clean || host_.has_huge_pages(tail))) {
+    discard(tail);
+    unclear.size -= std::min(unclear.size, tail.size);
   }
   if (needs_zeros) forecast_.watch(run, stake);
   return run;
+}
+
+/// Whether the block is to go into memory that glibc has freed and kept, as it would without
+/// Trimtab, instead of making the heap grow beside that.
+bool MallocHeap::lends(std::size_t span) {
+  const RunTable& runs = core_.pages_.runs();
+  if (!Referrals::may_lend(span)) return false;
+  core_.evict_all_parked();
+  if (runs.idle_bytes() >= span || runs.warm().best_fit(span) != nullptr) return false;
+  Referrals::note_loan();
+  return true;
+}
+
+DensityForecast::Stake MallocHeap::predict(BlockKind kind, std::size_t span) {
+  // Each thread may be writing one block, and the source of a copy or a sum is often another.
+  return forecast_.predict(kind, span,
+                           {.bytes = kStakedBytes + core_.pages_.stats().live / kStakedShareDivisor,
+                            .blocks = core_.caches_.count() + 1});
 }
 
 /// Such a block discards whatever is under it. That must not be memory that glibc would have kept,
@@ -198,7 +210,7 @@ Run* MallocHeap::grow(Run* run, std::size_t span) {
   };
   const Use use = run->malloc.chunk.is_mapped() ? Use::kUnknown : Use::kThin;
   if (!pages.resize_in_place(run, with_room(old_size / 8), use)) {
-    forecast_.note_regrown(run->malloc.kind);
+    if (!run->malloc.is_output) referrals_.note_regrown(run->malloc.kind);
     if (!pages.worth_moving(run)) return nullptr;
     const MallocNotes notes = run->malloc;
     run = core_.relocate(run, with_room(old_size / 2), use);
@@ -232,7 +244,13 @@ bool MallocHeap::deallocate(void* block) {
 }
 
 void MallocHeap::free(Run* run, bool from_before_fork) {
-  forecast_.judge(run);
+  if (run->watched != 0) {
+    if (forecast_.judge(run)) {
+      referrals_.note_dense(run->malloc.kind);
+    } else {
+      referrals_.note_sparse(run->malloc.kind);
+    }
+  }
   // The block has been written by now, so this may be the process's peak.
   if (run->malloc.grew_heap && is_caching()) note_peak();
   const MallocNotes& notes = run->malloc;

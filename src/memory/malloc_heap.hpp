@@ -10,15 +10,22 @@
 #include "memory/heap_core.hpp"
 #include "memory/host_source.hpp"
 #include "memory/malloc_usage.hpp"
+#include "memory/referrals.hpp"
 #include "memory/spare_mappings.hpp"
 
 namespace trimtab::memory {
+
+enum class Origin : std::uint8_t {
+  kOther,
+  kTensor,  ///< One that the program has asked a framework for, and may read before it writes.
+  kOutput,  ///< Of a tensor operator, which writes all of it.
+};
 
 struct MallocRequest {
   std::size_t size = 0;
   std::size_t alignment = kSmallestClass;  ///< A power of two.
   bool zeroed = false;
-  bool is_output = false;  ///< Of a tensor operator, which writes all of it before anyone reads.
+  Origin origin = Origin::kOther;
   const void* caller = nullptr;
 };
 
@@ -41,6 +48,9 @@ class MallocHeap final : private CachePolicy {
   /// False, and no change, if `block` is not a live block of this heap.
   [[nodiscard]] bool deallocate(void* block);
 
+  /// The allocator that was there has served a request that `allocate` left to it.
+  void observe(const void* block, std::size_t size) { referrals_.observe({address_of(block), size}); }
+
   /// For a process that may have run out of mappings. False if the heap had none to spare.
   bool give_up_spare_mappings();
 
@@ -59,13 +69,14 @@ class MallocHeap final : private CachePolicy {
  private:
   using Visit = HeapCore::Visit;
 
-  /// What a new block's pages need before it is handed out.
-  enum class Clearing : std::uint8_t { kNone, kWrite, kDiscard };
-
   // malloc_heap.cpp
   [[nodiscard]] std::size_t span_for(std::size_t size) const;
+  [[nodiscard]] bool is_ordinary(const MallocRequest& request, std::size_t span) const;
   Run* unpark(std::size_t span, const MallocRequest& request);
-  Run* take_run(std::size_t span, const MallocRequest& request, bool may_lend, Clearing& clearing);
+  /// `unclear` is the part of the run that has yet to be filled with zeros.
+  Run* take_run(std::size_t span, const MallocRequest& request, BlockKind kind, Range& unclear);
+  [[nodiscard]] bool lends(std::size_t span);
+  [[nodiscard]] DensityForecast::Stake predict(BlockKind kind, std::size_t span);
   Use use_for_unknown(std::size_t span);
   void discard(Range range);
   Run* grow(Run* run, std::size_t span);
@@ -74,7 +85,7 @@ class MallocHeap final : private CachePolicy {
 
   // malloc_heap_budget.cpp
   [[nodiscard]] bool is_caching() const;
-  void note_reuse(std::size_t size);
+  void note_reuse(std::size_t size, bool given_back_by_glibc);
   [[nodiscard]] std::size_t surplus();
   std::size_t note_peak();
   Growth keep_within_peak() override;
@@ -89,6 +100,7 @@ class MallocHeap final : private CachePolicy {
   HostSource host_;
   SpareMappings spare_mappings_;
   GlibcModel glibc_;
+  Referrals referrals_;
   DensityForecast forecast_{host_.changed_pages()};
 
   // Until caching has paid.

@@ -41,8 +41,9 @@ bool MallocHeap::is_caching() const {
   return taken_again_ >= kReuseThatPays || glibc_heap::is_multithreaded();
 }
 
-void MallocHeap::note_reuse(std::size_t size) {
+void MallocHeap::note_reuse(std::size_t size, bool given_back_by_glibc) {
   if (is_caching()) return;
+  if (given_back_by_glibc) given_back_ += size;
   taken_again_ = std::min(taken_again_ + size, given_back_);
   // What was discarded would come back on small pages, and fresh pages can be huge.
   if (is_caching()) core_.pages_.release_clean();

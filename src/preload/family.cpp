@@ -29,6 +29,7 @@ constexpr hooks::HeapHooks kNoHeap{
     .threshold = SIZE_MAX,
     .addresses = &no_addresses.set,
     .allocate = [](std::size_t, std::size_t, bool, const void*) -> void* { return nullptr; },
+    .observe = nullptr,
     .reallocate = nullptr,
     .deallocate = nullptr,
     .usable_size = nullptr,

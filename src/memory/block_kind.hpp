@@ -1,0 +1,25 @@
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "os/units.hpp"
+
+namespace trimtab::memory {
+
+/// Blocks of one kind come from the same code, in about the same size, and so tend to be used
+/// alike. Two kinds may share a number, which costs some speed.
+using BlockKind = std::uint16_t;
+inline constexpr std::size_t kBlockKinds = 1024;
+
+inline constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+
+inline BlockKind kind_of(const void* caller, std::size_t size, bool zeroed) {
+  const auto octave = static_cast<std::uint64_t>(std::bit_width(size | 2));
+  const std::uint64_t size_class = 2 * octave + (size >> (octave - 2) & 1);
+  const std::uint64_t site = (2 * address_of(caller) + (zeroed ? 1 : 0)) * kGoldenRatio >> 32;
+  return static_cast<BlockKind>((site + size_class) % kBlockKinds);
+}
+
+}  // namespace trimtab::memory

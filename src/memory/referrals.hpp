@@ -1,0 +1,67 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "memory/block_kind.hpp"
+#include "os/units.hpp"
+
+namespace trimtab::memory {
+
+/// Which large blocks are left to glibc, because the heap could not serve them any better.
+///
+/// Below its threshold glibc reuses freed memory as it is, which cannot be beaten. So such a block,
+/// unless it is a tensor, is the heap's only once glibc has been seen to give back and fault in the
+/// same addresses for its kind. No call needs a lock: a lost update costs one look.
+class Referrals {
+ public:
+  /// `is_ordinary` says that the block is below glibc's threshold, and no tensor.
+  [[nodiscard]] bool leaves_to_glibc(BlockKind kind, bool is_ordinary);
+
+  /// Whether glibc may have so much freed memory that the heap need not grow for this block.
+  [[nodiscard]] static bool may_lend(std::size_t size);
+  static void note_loan();
+
+  /// glibc has answered this thread's last request with `block`, which is still untouched.
+  void observe(Range block) {
+    if (thread.look != Look::kNone) look_at(block);
+  }
+
+  /// A block of the kind was barely touched. The heap would move its few pages around.
+  void note_sparse(BlockKind kind) { reach(kind, Verdict::kSparse); }
+  /// One had to be moved for realloc, which glibc does by remapping it whole.
+  void note_regrown(BlockKind kind) { reach(kind, Verdict::kRegrown); }
+  void note_dense(BlockKind kind);
+
+ private:
+  enum class Verdict : std::uint8_t { kNone, kRefaulted, kSparse, kRegrown };
+  enum class Look : std::uint8_t { kNone, kForRefault, kAtLoan };
+
+  struct Record {
+    std::atomic<Verdict> verdict = Verdict::kNone;
+    std::atomic<std::uint8_t> refaults = 0;  // In a row.
+    std::atomic<std::uint8_t> pause = 0;
+    std::atomic<std::uint8_t> left = 0;
+  };
+  /// Each thread has an arena of its own in glibc.
+  struct ThreadState {
+    Address last_fresh;
+    // A block this large did not fit when glibc had that much to spare.
+    std::size_t refused_size;
+    std::size_t spare_at_refusal;
+    BlockKind kind;
+    Look look;
+    std::uint8_t loans;
+  };
+
+  void reach(BlockKind kind, Verdict verdict);
+  void look_at(Range block);
+
+  static constinit inline thread_local ThreadState thread{};
+
+  std::array<Record, kBlockKinds> kinds_;
+};
+
+}  // namespace trimtab::memory
