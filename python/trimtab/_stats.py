@@ -67,6 +67,7 @@ class Stats(TypedDict):
     mode: Literal["off", "run", "enable"]
     memory: HeapStats
     cuda: HeapStats
+    operator_outputs: int
     openmp: OpenMpStats
     fills: FillStats
     pool: PoolStats

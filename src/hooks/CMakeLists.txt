@@ -32,6 +32,11 @@ trimtab_add_layer(hooks
     openmp/waiting.cpp
     openmp/watchdog.cpp
     operator_outputs.cpp
+    outputs/cpython.cpp
+    outputs/numpy.cpp
+    outputs/numpy_tables.cpp
+    outputs/pytorch.cpp
+    outputs/wrappers.cpp
     patch_object.cpp
     process.cpp
     pytorch/adapter.cpp

@@ -4,39 +4,51 @@
 
 #include "hooks/load_watch.hpp"
 #include "hooks/observe/slots.hpp"
+#include "hooks/outputs/numpy.hpp"
+#include "hooks/outputs/pytorch.hpp"
 
 namespace trimtab::hooks {
 namespace {
 
-struct Code {
-  std::atomic<Address> start = 0;
-  std::atomic<Address> end = 0;
-
-  void set(Range range) {
-    if (end != 0) return;
-    start = range.start;
-    end = range.end();
-  }
-  [[nodiscard]] bool contains(Address address) const { return address < end && address >= start; }
+// Every thread writes it, so it has a cache line to itself.
+struct alignas(64) Counter {
+  std::atomic<std::uint64_t> value = 0;
 };
+constinit Counter output_count;
 
-constinit Code pytorch_allocator;
-constinit Code numpy_allocator;
-
-void find_allocators(const os::LoadedObjects& objects, std::uint64_t earlier) {
-  objects.for_each_since(earlier, [](const os::ElfObject& object) {
-    if (object.file_name().starts_with("libc10.so")) pytorch_allocator.set(object.extent());
-    if (object.file_name().starts_with("_multiarray_umath.")) numpy_allocator.set(object.extent());
+void wrap_new_objects(const os::LoadedObjects& objects, std::uint64_t earlier) {
+  for_each_candidate(objects, earlier, [&](const Candidate& candidate) {
+    outputs::wrap_pytorch(objects, candidate);
+    outputs::wrap_numpy(objects, candidate);
   });
+}
+
+void describe(os::Text& json, std::string_view key, std::optional<bool> covered) {
+  if (!covered) return;
+  json << ", \"" << key << "\": \""
+       << (*covered ? "covered" : "they cannot be told from the program's own blocks in this build")
+       << "\"";
 }
 
 }  // namespace
 
 bool is_operator_output(const void* caller) {
   const Address code = address_of(observe::true_caller(caller));
-  return pytorch_allocator.contains(code) || numpy_allocator.contains(code);
+  if (!outputs::is_pytorch_output(code) && !outputs::is_numpy_output(code)) return false;
+  output_count.value.fetch_add(1, std::memory_order_relaxed);
+  return true;
 }
 
-void recognise_operator_outputs() { watch_loads(find_allocators, Vigilance::kAfterDlopen); }
+void recognise_operator_outputs() {
+  watch_loads(wrap_new_objects, Vigilance::kAfterDlopen);
+  outputs::wrap_existing_ufuncs();
+}
+
+std::uint64_t operator_output_count() { return output_count.value; }
+
+void describe_operator_outputs(os::Text& json) {
+  describe(json, "pytorch_outputs", outputs::covers_pytorch());
+  describe(json, "numpy_outputs", outputs::covers_numpy());
+}
 
 }  // namespace trimtab::hooks

@@ -2,13 +2,23 @@
 // asks for itself and may read first.
 #pragma once
 
+#include <cstdint>
+
+#include "os/text.hpp"
+
 namespace trimtab::hooks {
 
 /// Whether the large block that this thread asks for now, from the code at `caller`, is the output
 /// of a tensor operator. It runs inside malloc. False is always safe.
 bool is_operator_output(const void* caller);
 
-/// Call it where the heap is turned on.
+/// Call it where the heap is turned on, with no lock held: it may take Python's.
 void recognise_operator_outputs();
+
+/// How many times `is_operator_output` has been true.
+std::uint64_t operator_output_count();
+
+/// Appends members of `covered`, each after a comma.
+void describe_operator_outputs(os::Text& json);
 
 }  // namespace trimtab::hooks

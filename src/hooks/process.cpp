@@ -98,6 +98,7 @@ void describe_process(os::Text& json) {
        << static_cast<std::uint64_t>(getpid()) << R"(, "mode": ")" << mode() << R"(", "memory": )";
   describe_heap(json, heap_hooks_stats());
   describe_heap(json << R"(, "cuda": )", pytorch::cuda_stats());
+  json << R"(, "operator_outputs": )" << operator_output_count();
   json << R"(, "openmp": )";
   openmp::describe_counters(json);
   json << R"(, "fills": )";
@@ -112,6 +113,7 @@ void describe_process(os::Text& json) {
   describe_libraries(libraries, preload_serves);
   const std::string_view members(buffer.data() + 1, libraries.view().size() - 2);
   json << (members.empty() ? "" : ", ") << members;
+  describe_operator_outputs(json);
   pytorch::describe_fills(json);
   pytorch::describe_cuda(json);
   openmp::describe_coverage(json);

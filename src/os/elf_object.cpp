@@ -120,6 +120,14 @@ std::string_view ElfObject::file_name() const {
   return slash != nullptr ? slash + 1 : path_;
 }
 
+std::string_view ElfObject::text_at(Address start) const {
+  const std::span<const char> room = table_at<char>(start);
+  const std::size_t length = room.empty() ? 0 : strnlen(room.data(), room.size());
+  return length < room.size() ? std::string_view(room.data(), length) : std::string_view();
+}
+
+bool ElfObject::holds_code_at(Address address) const { return bytes_from(address, PF_X) != 0; }
+
 bool ElfObject::holds_pointer_at(Address place) const {
   return place % alignof(Address) == 0 && bytes_from(place, PF_R | PF_W) >= sizeof(Address);
 }
@@ -152,11 +160,27 @@ const Elf64_Sym* ElfObject::find_symbol(std::string_view name) const {
   return nullptr;
 }
 
+void ElfObject::find_symbols(std::span<const std::string_view> names,
+                             std::span<std::size_t> numbers) const {
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const Elf64_Sym* symbol = find_symbol(names[i]);
+    numbers[i] = symbol != nullptr ? static_cast<std::size_t>(symbol - symbols_.data()) : 0;
+  }
+  if (std::ranges::find(numbers, 0U) == numbers.end()) return;
+  // Imported symbols come before those that DT_GNU_HASH files. The older table counts all.
+  const std::span<const std::uint32_t> header = gnu_hash_.empty() ? sysv_hash_ : gnu_hash_;
+  const std::size_t end = header.size() < 2 ? 0 : std::min<std::size_t>(header[1], symbols_.size());
+  for (std::size_t symbol = 1; symbol < end; ++symbol) {
+    const auto name = std::ranges::find(names, std::string_view(name_of(symbol)));
+    if (name != names.end()) numbers[static_cast<std::size_t>(name - names.begin())] = symbol;
+  }
+}
+
 Address ElfObject::definition_of(std::string_view name) const {
   const Elf64_Sym* symbol = find_symbol(name);
   if (symbol == nullptr || symbol->st_shndx == SHN_UNDEF) return 0;
   const Address address = bias_ + symbol->st_value;
-  if (bytes_from(address, PF_X) == 0) return 0;
+  if (!holds_code_at(address)) return 0;
   if (ELF64_ST_TYPE(symbol->st_info) != STT_GNU_IFUNC) return address;
   // The symbol is a resolver. It takes these bits on AArch64, and ignores them on x86-64.
   return reinterpret_cast<Address (*)(std::uint64_t)>(address)(getauxval(AT_HWCAP));

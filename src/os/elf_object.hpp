@@ -4,6 +4,8 @@
 #include <elf.h>
 #include <link.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -56,6 +58,30 @@ class ElfObject {
     }
   }
 
+  /// Visits the slots for these symbols, each with the index of its name. It is several times as
+  /// fast as `for_each_slot`, since it reads no slot's name.
+  template <std::size_t kCount, class Visit>
+  void for_each_slot_of(const std::array<std::string_view, kCount>& names, Visit visit) const {
+    std::array<std::size_t, kCount> symbols{};
+    find_symbols(names, symbols);
+    std::array<bool, 4096> may_be_wanted{};
+    for (const std::size_t symbol : symbols) {
+      if (symbol != 0) may_be_wanted[symbol % may_be_wanted.size()] = true;
+    }
+    for (const auto table : {relocations_, call_relocations_}) {
+      for (const Elf64_Rela& relocation : table) {
+        const std::size_t symbol = ELF64_R_SYM(relocation.r_info);
+        if (!may_be_wanted[symbol % may_be_wanted.size()] || symbol == 0) continue;
+        const auto index =
+            static_cast<std::size_t>(std::ranges::find(symbols, symbol) - symbols.begin());
+        if (ImportSlot slot{}; index < kCount && to_slot(relocation, slot)) visit(index, slot);
+      }
+    }
+  }
+
+  /// The text that starts there. Empty if it does not end inside a readable segment.
+  [[nodiscard]] std::string_view text_at(Address start) const;
+  [[nodiscard]] bool holds_code_at(Address address) const;
   /// Whether a pointer at `place` is aligned, and in a segment that was loaded as writable.
   [[nodiscard]] bool holds_pointer_at(Address place) const;
   /// What the loader makes read-only once it has relocated the object.
@@ -71,6 +97,8 @@ class ElfObject {
                                                 std::size_t bytes = SIZE_MAX) const;
   [[nodiscard]] const char* name_of(std::size_t symbol) const;
   [[nodiscard]] const Elf64_Sym* find_symbol(std::string_view name) const;
+  /// Gives the number of each name's symbol, whether that is defined or imported, or else 0.
+  void find_symbols(std::span<const std::string_view> names, std::span<std::size_t> numbers) const;
   bool to_slot(const Elf64_Rela& relocation, ImportSlot& slot) const;
 
   const char* path_;

@@ -40,5 +40,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       std::abort();
     }
   });
+  constexpr std::array<std::string_view, 2> kNames{"free", "a"};
+  object.for_each_slot_of(kNames, [&](std::size_t index, const os::ImportSlot& slot) {
+    if (slot.symbol != kNames.at(index)) std::abort();
+  });
+  if (object.text_at(info.dlpi_addr + data[0]).size() >= image.size()) std::abort();
   return 0;
 }

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "hooks/imports.hpp"
+#include "os/elf_slot.hpp"
+
+namespace trimtab::hooks::outputs {
+
+/// The code of the library that allocates a framework's tensors. It is set once, under the lock of
+/// the loader's list, so a second copy of a framework has no outputs. Any thread may read it.
+class AllocatorCode {
+ public:
+  void set(Range code) {
+    start_ = code.start;
+    end_ = code.end();
+  }
+  [[nodiscard]] bool is_set() const { return end_ != 0; }
+  [[nodiscard]] bool contains(Address address) const { return address < end_ && address >= start_; }
+
+ private:
+  std::atomic<Address> start_ = 0;
+  std::atomic<Address> end_ = 0;
+};
+
+/// Stores `wrap(function)` in a slot that leads to `function`, unless that is 0.
+template <class Wrap>
+bool wrap_slot(const os::LoadedObjects& objects, const Candidate& candidate,
+               const os::ImportSlot& slot, Wrap wrap) {
+  const std::optional<Address> target = target_of(objects, candidate, slot);
+  if (!target || *target == 0) return false;
+  const Address wrapper = wrap(*target);
+  return wrapper != 0 &&
+         os::exchange_slot(candidate.object, slot.place, os::read_pointer(slot.place), wrapper);
+}
+
+}  // namespace trimtab::hooks::outputs
