@@ -62,14 +62,19 @@ Range changed_block(const void* block) {
   return size != 0 && any_changed(range) ? range : Range{};
 }
 
+memory::Origin origin_of(const void* caller, bool zeroed) {
+  if (!zeroed && is_operator_output(caller)) return memory::Origin::kOutput;
+  return is_tensor_allocator(caller) ? memory::Origin::kTensor : memory::Origin::kOther;
+}
+
 void* allocate(std::size_t size, std::size_t alignment, bool zeroed, const void* caller) {
   // The loader frees thread-local blocks under a lock that starting the housekeeper would need.
   if (loader.contains(address_of(caller)) || too_large_to_keep(size)) return nullptr;
   return heap().allocate({.size = size,
                           .alignment = alignment,
                           .zeroed = zeroed,
-                          .origin = !is_operator_output(caller) ? memory::Origin::kOther : zeroed ? memory::Origin::kTensor : memory::Origin::kOutput,
-                          .caller = caller});
+                          .origin = origin_of(caller, zeroed),
+.caller = caller});
 }
 
 std::size_t usable_size(const void* block) {

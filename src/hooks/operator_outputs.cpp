@@ -39,6 +39,11 @@ bool is_operator_output(const void* caller) {
   return true;
 }
 
+bool is_tensor_allocator(const void* caller) {
+  const Address code = address_of(observe::true_caller(caller));
+  return outputs::is_pytorch_allocator(code) || outputs::is_numpy_allocator(code);
+}
+
 void recognise_operator_outputs() {
   watch_loads(wrap_new_objects, Vigilance::kAfterDlopen);
   outputs::wrap_existing_ufuncs();

@@ -12,6 +12,9 @@ namespace trimtab::hooks {
 /// of a tensor operator. It runs inside malloc. False is always safe.
 bool is_operator_output(const void* caller);
 
+/// Whether the code at `caller` is a framework's allocator of tensors, for whoever asks.
+bool is_tensor_allocator(const void* caller);
+
 /// Call it where the heap is turned on, with no lock held: it may take Python's.
 void recognise_operator_outputs();
 

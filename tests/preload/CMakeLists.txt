@@ -40,7 +40,8 @@ add_library(preload_plugin MODULE programs/plugin.cpp)
 add_library(preload_plugin_with_new MODULE programs/plugin_with_new.cpp)
 add_executable(preload_joining_pool programs/joining_pool.cpp)
 add_library(preload_watcher MODULE programs/watcher.cpp)
-add_custom_target(preload_programs DEPENDS
+add_library(preload_passing MODULE programs/passing_malloc.c)
+add_custom_target(preload_programs DEPENDS preload_passing
   preload_scenarios preload_own_malloc preload_own_new preload_linked_new preload_plugin_host
   preload_plugin preload_plugin_with_new preload_joining_pool preload_watcher)
 

@@ -4,7 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("preload_harness")
 
-from preload_harness import Launcher, Scenarios  # noqa: E402
+from preload_harness import GLIBC, Launcher, Scenarios  # noqa: E402
 
 PEERS = {"jemalloc": "jemalloc", "tcmalloc": "tcmalloc_minimal", "mimalloc": "mimalloc"}
 
@@ -16,7 +16,15 @@ def launcher(trimtab_command):
 
 @pytest.fixture(scope="session")
 def scenarios(launcher, build_dir):
-    return Scenarios(launcher, build_dir / "bin/preload_scenarios")
+    """The heap takes every large block here, so that each scenario puts its pages to the test."""
+    passing = {"LD_PRELOAD": build_dir / "lib/libpreload_passing.so"}
+    return Scenarios(launcher, build_dir / "bin/preload_scenarios", passing)
+
+
+@pytest.fixture(scope="session")
+def over_glibc(launcher, build_dir):
+    """As programs usually run. The heap leaves glibc the blocks that it serves as well."""
+    return Scenarios(launcher, build_dir / "bin/preload_scenarios", GLIBC)
 
 
 @pytest.fixture(scope="session")
@@ -28,7 +36,7 @@ def preload_library(build_dir):
 def beneath(request):
     """The environment that makes each allocator the one that was there."""
     if request.param == "glibc":
-        return {}
+        return GLIBC
     library = ctypes.util.find_library(PEERS[request.param])
     if library is None:
         pytest.skip(f"{request.param} is not installed")

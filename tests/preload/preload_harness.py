@@ -16,6 +16,7 @@ SMALL, LARGE = 2 * KIB, 256 * KIB
 HUGE_PAGE = 2 * MIB
 PROGRAMS = Path(__file__).parent / "programs"
 SKIPPED = 77
+GLIBC = {"LD_PRELOAD": ""}
 
 
 def _huge_pages_exist():
@@ -103,18 +104,22 @@ class Launcher:
 
 
 class Scenarios:
-    def __init__(self, launcher, program):
+    """`beneath` is the environment that chooses the allocator that was there, unless `env` does."""
+
+    def __init__(self, launcher, program, beneath):
         self.launcher = launcher
         self.program = program
+        self.beneath = beneath
 
-    def plain(self, *arguments, **how):
-        return self.launcher.plain(self.program, *arguments, **how)
+    def plain(self, *arguments, env=None, **how):
+        return self.launcher.plain(self.program, *arguments, env=self.beneath | (env or {}), **how)
 
-    def run(self, *arguments, **how):
+    def run(self, *arguments, env=None, **how):
         """Also proves that the heap served the large blocks, so that no test passes without it."""
-        result = self.launcher.run(self.program, *arguments, **how)
+        env = self.beneath | (env or {})
+        result = self.launcher.run(self.program, *arguments, env=env, **how)
         assert result.stderr == ""
-        assert result.allocations >= max(1, result["owed"])
+        assert result.allocations >= max(1, result["owed"] if env["LD_PRELOAD"] else 1)
         return result
 
     def same_as_plain(self, *arguments, **how):

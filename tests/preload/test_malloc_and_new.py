@@ -38,7 +38,7 @@ def test_small_blocks_stay_with_the_allocator_that_was_there(scenarios, beneath)
     for form in forms_that_work_on(beneath):
         result = scenarios.run("take_and_give", form, SMALL, env=beneath)
         assert result["from_heap"] == result["live"] == 0, form
-        assert result["from_peer"] == bool(beneath), form
+        assert result["from_peer"] == bool(beneath["LD_PRELOAD"]), form
         assert result["usable"] >= SMALL, form
 
 

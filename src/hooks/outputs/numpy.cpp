@@ -228,6 +228,8 @@ void wrap_existing_ufuncs() {
   }
 }
 
+bool is_numpy_allocator(Address caller) { return allocator.contains(caller); }
+
 bool is_numpy_output(Address caller) {
   return allocator.contains(caller) && trimtab_requester != Requester::kProgram &&
          !is_constructing && is_covered();

@@ -13,6 +13,7 @@ void wrap_numpy(const os::LoadedObjects& objects, const Candidate& candidate);
 /// Finishes the work if NumPy had been imported by then. It takes the GIL, so hold no lock.
 void wrap_existing_ufuncs();
 
+bool is_numpy_allocator(Address caller);
 bool is_numpy_output(Address caller);
 
 /// Whether outputs are recognised. Nothing if NumPy is not loaded.

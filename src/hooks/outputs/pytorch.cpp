@@ -75,6 +75,8 @@ void wrap_pytorch(const os::LoadedObjects& objects, const Candidate& candidate) 
   }
 }
 
+bool is_pytorch_allocator(Address caller) { return allocator.contains(caller); }
+
 bool is_pytorch_output(Address caller) {
   return trimtab_requester == Requester::kOperator && allocator.contains(caller) && covered;
 }

@@ -13,6 +13,7 @@ namespace trimtab::hooks::outputs {
 /// Call it from a `LoadPass`, for each new object.
 void wrap_pytorch(const os::LoadedObjects& objects, const Candidate& candidate);
 
+bool is_pytorch_allocator(Address caller);
 bool is_pytorch_output(Address caller);
 
 /// Whether outputs are recognised. Nothing if PyTorch is not loaded.
