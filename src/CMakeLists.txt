@@ -57,6 +57,7 @@ endfunction()
 find_package(Threads REQUIRED)
 
 add_subdirectory(os)
+add_subdirectory(os/exec)
 add_subdirectory(drivers)
 add_subdirectory(events/stacks)
 add_subdirectory(events)

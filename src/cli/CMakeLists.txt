@@ -43,7 +43,7 @@ add_library(trimtab_cli_parts STATIC
   run.cpp
   terminal.cpp)
 target_link_libraries(trimtab_cli_parts
-  PUBLIC trimtab_os
+  PUBLIC trimtab_exec trimtab_os
   PRIVATE CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json)
 target_link_libraries(trimtab_cli_parts PRIVATE trimtab_compiler_search trimtab_drivers trimtab_kernel_disk trimtab_replay trimtab_report trimtab_xxhash)
 target_compile_definitions(trimtab_cli_parts PRIVATE TRIMTAB_VERSION="${PROJECT_VERSION}")

@@ -1,11 +1,9 @@
 #include "cli/environment.hpp"
 
-#include <algorithm>
-#include <array>
 #include <cstdlib>
 
 #include "cli/error.hpp"
-#include "cli/locate.hpp"
+#include "os/exec/preload_list.hpp"
 
 namespace trimtab::cli {
 
@@ -26,30 +24,15 @@ std::vector<Switch> switches_that_are_set() {
   return switches;
 }
 
-bool is_our_library(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
-  return std::ranges::any_of(std::array{kPreloadLibrary, kPreloadLibraryWithNew}, [&](auto ours) {
-    return name.starts_with(ours) &&
-           name.find_first_not_of(".0123456789", ours.size()) == std::string_view::npos;
-  });
-}
-
 bool preloads_other_allocator() {
   // By name, as jemalloc, tcmalloc, mimalloc and their kin go. A miss only costs speed.
   return edit_preload_list(get_variable("LD_PRELOAD"), "").find("alloc") != std::string::npos;
 }
 
 std::string edit_preload_list(std::string_view list, std::string_view first) {
-  std::string result(first);
-  while (!list.empty()) {
-    // The dynamic loader splits at both, and has no way to escape either.
-    const std::string_view entry = list.substr(0, list.find_first_of(" :"));
-    list.remove_prefix(std::min(entry.size() + 1, list.size()));
-    if (entry.empty() || is_our_library(entry)) continue;
-    if (!result.empty()) result += ':';
-    result += entry;
-  }
-  return result;
+  std::string others(list);
+  others.resize(os::copy_other_entries(list, others.data()) - others.data());
+  return std::string(first) + (first.empty() || others.empty() ? "" : ":") + others;
 }
 
 void preload_first(const std::string& entry) {

@@ -18,9 +18,6 @@ struct Switch {
 };
 std::vector<Switch> switches_that_are_set();
 
-/// Whether this path names any copy of Trimtab's preloaded library.
-bool is_our_library(std::string_view path);
-
 bool preloads_other_allocator();
 
 /// An LD_PRELOAD value with `first`, unless that is empty, and then the entries of `list` that

@@ -11,6 +11,7 @@
 #include "cli/environment.hpp"
 #include "cli/locate.hpp"
 #include "cli/terminal.hpp"
+#include "os/exec/preload_list.hpp"
 
 namespace trimtab::cli {
 
@@ -43,7 +44,7 @@ std::optional<std::string> find_load_fault() {
 
 Outcome answer_load_check() {
   Dl_info owner{};
-  if (dladdr(dlsym(RTLD_DEFAULT, "malloc"), &owner) == 0 || !is_our_library(owner.dli_fname)) {
+  if (dladdr(dlsym(RTLD_DEFAULT, "malloc"), &owner) == 0 || !os::is_our_library(owner.dli_fname)) {
     say("malloc is not Trimtab's in a process that preloads it");
     return Outcome::kCannotWork;
   }

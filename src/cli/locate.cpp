@@ -9,6 +9,7 @@
 
 #include "cli/environment.hpp"
 #include "cli/error.hpp"
+#include "os/exec/preload_list.hpp"
 
 #ifndef TRIMTAB_LIBDIR
 #define TRIMTAB_LIBDIR "lib"
@@ -32,7 +33,7 @@ std::vector<fs::path> entries_starting(const fs::path& directory, std::string_vi
 
 bool has_library(const fs::path& directory) {
   std::error_code missing;
-  return fs::is_regular_file(directory / kPreloadLibrary, missing);
+  return fs::is_regular_file(directory / os::kPreloadLibrary, missing);
 }
 
 std::optional<fs::path> library_directory(const fs::path& prefix) {
@@ -88,9 +89,9 @@ fs::path own_executable() {
 
 fs::path locate_library(const fs::path& executable) {
   const fs::path prefix = executable.parent_path().parent_path();
-  if (const auto directory = library_directory(prefix)) return *directory / kPreloadLibrary;
+  if (const auto directory = library_directory(prefix)) return *directory / os::kPreloadLibrary;
   throw Error(Error::Kind::kSystem,
-              "cannot find " + std::string(kPreloadLibrary) + " under '" + prefix.native() +
+              "cannot find " + std::string(os::kPreloadLibrary) + " under '" + prefix.native() +
                   "'; install Trimtab again, and link to the command instead of copying it");
 }
 

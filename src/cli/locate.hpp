@@ -2,13 +2,8 @@
 
 #include <filesystem>
 #include <string>
-#include <string_view>
 
 namespace trimtab::cli {
-
-inline constexpr std::string_view kPreloadLibrary = "libtrimtab_preload.so";
-/// The same with operator new, to go in front of another allocator. It lies beside the first.
-inline constexpr std::string_view kPreloadLibraryWithNew = "libtrimtab_preload_new.so";
 
 // Each throws Error on failure.
 

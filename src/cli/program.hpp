@@ -13,10 +13,11 @@ namespace trimtab::cli {
 /// caught before any file is changed.
 std::string find_program(const std::string& name);
 
-/// Why the dynamic loader will ignore LD_PRELOAD for this file, as far as the file shows it.
+/// Why this file will run without the preloaded library, as far as it shows.
 std::optional<std::string> why_not_preloaded(const std::string& path);
 
-/// Replaces this process. Returns only on failure, with errno.
+/// Replaces this process. A command that cannot take the library gets LD_PRELOAD without it.
+/// Returns only on failure, with errno.
 int exec(const Command& command);
 
 /// Explains the result of `exec` for a program that `find_program` found.

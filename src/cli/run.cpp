@@ -10,6 +10,8 @@
 #include "cli/locate.hpp"
 #include "cli/program.hpp"
 #include "cli/terminal.hpp"
+#include "os/exec/preload_list.hpp"
+#include "os/write.hpp"
 
 namespace trimtab::cli {
 namespace {
@@ -35,7 +37,7 @@ std::string start_stats_file(const std::string& name) {
   }
   const Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (!file) throw errno_error(cannot, Error::Kind::kWrongUse);
-  write_all(file.get(), kNoProcesses, "'" + name + "'");
+  if (!os::write_all(file.get(), kNoProcesses)) throw errno_error(cannot);
   return path;
 }
 
@@ -43,7 +45,7 @@ std::string start_stats_file(const std::string& name) {
 
 void preload_for_command() {
   std::filesystem::path library = locate_library(own_executable());
-  if (preloads_other_allocator()) library.replace_filename(kPreloadLibraryWithNew);
+  if (preloads_other_allocator()) library.replace_filename(os::kPreloadLibraryWithNew);
   preload_first(preload_entry(library));
   unsetenv("TRIMTAB_NO_FIXES");  // An outer `trimtab profile` may have set it.
 }

@@ -10,6 +10,7 @@
 
 #include "cli/descriptor.hpp"
 #include "os/text.hpp"
+#include "os/write.hpp"
 
 namespace trimtab::cli {
 namespace {
@@ -100,7 +101,7 @@ std::string show_bytes(std::uint64_t bytes) {
 }
 
 void say(std::string_view message) {
-  std::fputs(("trimtab: " + printable(message) + "\n").c_str(), stderr);
+  os::write_all(STDERR_FILENO, "trimtab: " + printable(message) + "\n");
 }
 
 void print_result(std::string_view text) { write_all(STDOUT_FILENO, text, "standard output"); }

@@ -1,17 +1,16 @@
 #include "events/output.hpp"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
 #include <climits>
-#include <csignal>
 
 #include "events/encoding.hpp"
 #include "os/text.hpp"
+#include "os/write.hpp"
 
 namespace trimtab::events::output {
 namespace {
@@ -61,38 +60,14 @@ class OpenFile {
 /// Returns 0 or an errno value. One write keeps the chunks of several processes apart.
 int write_whole(std::string_view chunk) {
   const OpenFile file(O_WRONLY | O_APPEND);
-  if (file.get() < 0) return errno;
-  while (!chunk.empty()) {
-    const long done = syscall(SYS_write, file.get(), chunk.data(), chunk.size());
-    if (done <= 0) return done < 0 ? errno : ENOSPC;
-    chunk.remove_prefix(static_cast<std::size_t>(done));
-  }
-  return 0;
-}
-
-/// Past `ulimit -f` the kernel sends a signal that would end the program.
-int write_without_signals(std::string_view chunk) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  const int error = write_whole(chunk);
-  if (error == EFBIG) {
-    sigset_t too_large;
-    sigemptyset(&too_large);
-    sigaddset(&too_large, SIGXFSZ);
-    const timespec at_once{};
-    syscall(SYS_rt_sigtimedwait, &too_large, nullptr, &at_once, _NSIG / 8);
-  }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return error;
+  return file.get() >= 0 && os::write_all(static_cast<int>(file.get()), chunk) ? 0 : errno;
 }
 
 void write_chunk() {
   if (builder.empty()) return;
   const std::string_view chunk = builder.finish(stream, sequence++);
   if (!is_recording() || !is_own_process()) return;
-  if (const int error = write_without_signals(chunk); error != 0) give_up(error);
+  if (const int error = write_whole(chunk); error != 0) give_up(error);
   bytes_written += chunk.size();
 }
 

@@ -18,6 +18,7 @@
 #include "hooks/settings.hpp"
 #include "hooks/stats_file.hpp"
 #include "memory/huge_page_policy.hpp"
+#include "os/sandbox.hpp"
 #include "parallel/stats.hpp"
 
 namespace trimtab::hooks {
@@ -139,3 +140,5 @@ const trimtab::hooks::HeapHooks* trimtab_attach_preload(const char* version,
   hooks::record_if_asked();
   return heap;
 }
+
+bool trimtab_is_sandboxed() { return trimtab::os::is_sandboxed(); }

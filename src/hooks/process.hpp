@@ -31,3 +31,6 @@ void describe_process(os::Text& json);
 /// that a core of another version can refuse. Null means that the library is to stand aside.
 extern "C" [[gnu::visibility("default")]] const trimtab::hooks::HeapHooks* trimtab_attach_preload(
     const char* version, trimtab::hooks::Finding finding);
+
+/// `os::is_sandboxed()`, for the preloaded library.
+extern "C" [[gnu::visibility("default")]] bool trimtab_is_sandboxed();

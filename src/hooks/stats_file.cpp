@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "os/text.hpp"
+#include "os/write.hpp"
 
 namespace trimtab::hooks {
 namespace {
@@ -39,13 +40,12 @@ const char* append(int file, std::string_view object) {
   if (fresh) text << kOpening;
   text << (end > std::ssize(kOpening) ? ",\n" : "\n") << object << kClosing;
   lseek(file, end, SEEK_SET);
-  errno = ENOSPC;  // What a short write means.
-  if (write(file, text.view().data(), text.view().size()) == std::ssize(text.view()))
-    return nullptr;
+  if (os::write_all(file, text.view())) return nullptr;
 
   const char* cause = strerror(errno);
-  if (ftruncate(file, end) != 0 || fresh) return cause;
-  return pwrite(file, kClosing.data(), kClosing.size(), end) < 0 ? strerror(errno) : cause;
+  // Whatever stopped the write lets the bytes that it had replaced be written again.
+  if (ftruncate(file, status.st_size) == 0 && !fresh) os::write_all(file, kClosing, end);
+  return cause;
 }
 
 }  // namespace

@@ -14,4 +14,5 @@ trimtab_add_layer(os
     system.cpp
     text.cpp
     thread.cpp
+    write.cpp
   USES Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,10 +1,13 @@
 #include "os/text.hpp"
 
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+
+#include "os/sandbox.hpp"
+#include "os/system.hpp"
+#include "os/write.hpp"
 
 namespace trimtab::os {
 namespace {
@@ -52,12 +55,14 @@ std::string_view Text::view() const {
 }
 
 void warn(std::string_view message) {
+  if (is_sandboxed()) return;
+  const KeptErrno kept;
   std::array<char, 512> buffer{};
   Text line(buffer.data(), buffer.size());
   line << "trimtab: " << message;
   const std::size_t length = line.view().size();
   buffer[length] = '\n';
-  syscall(SYS_write, STDERR_FILENO, buffer.data(), length + 1);  // write() could be cancelled.
+  write_all(STDERR_FILENO, {buffer.data(), length + 1});
 }
 
 }  // namespace trimtab::os

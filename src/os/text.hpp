@@ -30,7 +30,7 @@ class Text {
   std::size_t length_ = 0;
 };
 
-/// Writes "trimtab: MESSAGE" as one line to standard error.
+/// Writes "trimtab: MESSAGE" as one line to standard error, where that can do no harm.
 void warn(std::string_view message);
 
 }  // namespace trimtab::os

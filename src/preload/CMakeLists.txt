@@ -14,3 +14,16 @@ foreach(target IN ITEMS trimtab_preload_objects trimtab_preload trimtab_preload_
   set_target_properties(${target} PROPERTIES
     INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON UNITY_BUILD OFF)
 endforeach()
+
+# The hooks that decide whether a child inherits the library.
+target_sources(trimtab_preload_objects PRIVATE exec.cpp inheritance.cpp spawn.cpp)
+set(versions ${CMAKE_CURRENT_SOURCE_DIR}/spawn.map)
+foreach(target IN ITEMS trimtab_preload trimtab_preload_new)
+  target_link_libraries(${target} PRIVATE trimtab_exec)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    target_link_options(${target} PRIVATE "LINKER:--version-script=${versions}")
+    set_target_properties(${target} PROPERTIES LINK_DEPENDS ${versions})
+  endif()
+endforeach()
+# Link-time optimisation would part a .symver directive from its function.
+set_source_files_properties(spawn.cpp PROPERTIES COMPILE_OPTIONS -fno-lto)

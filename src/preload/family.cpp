@@ -50,6 +50,7 @@ constinit MallocFamily probing{};
 constinit MallocFamily serving{};
 constinit std::atomic<bool> probe_arrived = false;
 constinit thread_local std::atomic<bool> resolving = false;
+constinit std::atomic<bool> resolved = false;
 
 template <class Function>
 void look_up(Function*& function, const char* name) {
@@ -57,22 +58,22 @@ void look_up(Function*& function, const char* name) {
 }
 
 /// False inside the look-up itself: before glibc 2.34 dlsym calls calloc, and can do without.
+///
+/// The first call may come from inside a sanitizer's start, when its hook of pthread_once would
+/// crash. No other thread exists before the first call ends, since starting one allocates.
 bool resolve() {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  if (resolving) return false;
-  pthread_once(&once, [] {
-    const os::KeptErrno kept;
-    resolving = true;
-    look_up(passing.next.malloc, "malloc");
-    look_up(passing.next.calloc, "calloc");
-    look_up(passing.next.realloc, "realloc");
-    look_up(passing.next.free, "free");
-    look_up(passing.next.posix_memalign, "posix_memalign");
-    look_up(passing.next.malloc_usable_size, "malloc_usable_size");
-    look_up(passing.next.malloc_trim, "malloc_trim");
-    resolving = false;
-    current_family = &passing;
-  });
+  if (resolved) return true;
+  if (resolving.exchange(true)) return false;
+  const os::KeptErrno kept;
+  look_up(passing.next.malloc, "malloc");
+  look_up(passing.next.calloc, "calloc");
+  look_up(passing.next.realloc, "realloc");
+  look_up(passing.next.free, "free");
+  look_up(passing.next.posix_memalign, "posix_memalign");
+  look_up(passing.next.malloc_usable_size, "malloc_usable_size");
+  look_up(passing.next.malloc_trim, "malloc_trim");
+  current_family = &passing;
+  resolved = true;
   return true;
 }
 
@@ -178,7 +179,8 @@ bool is_from_other_allocator(const void* function) {
 
 }  // namespace trimtab::preload
 
-/// AddressSanitizer stops a program whose first library is not its own, unless told otherwise.
+/// AddressSanitizer stops a program whose first library is not its own, unless told otherwise. That
+/// is left for a program that no hook of ours has started, such as a container's first.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
   return "verify_asan_link_order=0";

@@ -10,6 +10,7 @@
 #include "os/machine.hpp"
 #include "os/size_text.hpp"
 #include "os/system.hpp"
+#include "os/write.hpp"
 #include "share/sources.hpp"
 
 namespace trimtab::share {
@@ -115,8 +116,7 @@ class FileSource final : public SharedSource {
     const Range part = part_of(page);
     try {
       // Most machines give a memfd small pages, but collapse a range that has one into a huge one.
-      const char zero = 0;
-      if (pwrite(file(), &zero, 1, static_cast<off_t>(part.start)) != 1) {
+      if (!os::write_all(file(), {"\0", 1}, static_cast<off_t>(part.start))) {
         fail_with_errno("commit shared memory");
       }
       if (madvise(pointer_to(page), kHugePage, os::kAdviseCollapse) != 0) commit_file(file(), part);

@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <cerrno>
 #include <string>
 #include <system_error>
 
+#include "os/write_signals.hpp"
 #include "share/guard.hpp"
 #include "trimtab/memory/out_of_memory.hpp"
 #include "trimtab/share/errors.hpp"
@@ -45,13 +45,8 @@ os::Descriptor create_sealed_file(const char* name, std::size_t size) {
 }
 
 void grow_file(int file, std::size_t size) {
-  // Past this limit the kernel would kill the process.
-  rlimit limit{};
-  const bool allowed = getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
-  if (!allowed) errno = EFBIG;
-  if (!allowed || ftruncate(file, static_cast<off_t>(size)) != 0) {
-    fail_with_errno("enlarge shared memory");
-  }
+  const auto grow = [&] { return ftruncate(file, static_cast<off_t>(size)) == 0; };
+  if (!os::without_write_signals(grow)) fail_with_errno("enlarge shared memory");
 }
 
 void commit_file(int file, Range part) {

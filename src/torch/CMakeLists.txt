@@ -19,7 +19,7 @@ endforeach()
 
 # The same for the CUDA plug-in. A wheel has no other copy of the public headers.
 file(GLOB plugin CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src cuda/*)
-foreach(file IN LISTS plugin ITEMS hooks/pytorch/cuda_plugin.hpp)
+foreach(file IN LISTS plugin ITEMS hooks/pytorch/cuda_plugin.hpp os/write_signals.hpp)
   configure_file(../${file} ${copies}/${file} COPYONLY)
 endforeach()
 foreach(name memory/heap_resource memory/heap_stats memory/out_of_memory memory/resource

@@ -1,5 +1,5 @@
-// What the command reads from others: output, LD_PRELOAD and programs' headers. A form feed parts
-// the input into two texts.
+// What the command reads from others: output and LD_PRELOAD. A form feed parts the input into two
+// texts.
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -8,7 +8,6 @@
 #include "cli/compare/difference.hpp"
 #include "cli/descriptor.hpp"
 #include "cli/environment.hpp"
-#include "cli/program.hpp"
 #include "cli/terminal.hpp"
 #include "os/line_reader.hpp"
 
@@ -52,6 +51,5 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     require(position->line == 1 + static_cast<std::uint64_t>(std::count(one.begin(), stop, '\n')));
     require_printable(excerpt(file.get(), *position));
   }
-  why_not_preloaded("/proc/self/fd/" + std::to_string(file.get()));
   return 0;
 }

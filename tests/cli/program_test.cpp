@@ -32,7 +32,7 @@ TEST(Program, OneThatChangesItsUserIsNotPreloaded) {
   if (getuid() == 0) {
     program = root.write("/program", "\177ELF" + std::string(60, '\0'));
     ASSERT_EQ(chown(program.c_str(), 1, 1), 0);
-    ASSERT_EQ(chmod(program.c_str(), S_ISUID | S_IRUSR), 0);
+    ASSERT_EQ(chmod(program.c_str(), S_ISUID | S_IRWXU), 0);
   } else if (access(program.c_str(), F_OK) != 0) {
     GTEST_SKIP() << "su is not installed, and only root can make a setuid file for another user";
   }

@@ -4,6 +4,8 @@ trimtab_add_test(os_test
     line_reader_test.cpp
     machine_test.cpp
     text_test.cpp
+    write_test.cpp
   USES trimtab_os)
 
 trimtab_add_fuzzer(machine_fuzzer SOURCES machine_fuzzer.cpp USES trimtab_os)
+trimtab_add_fuzzer(program_fuzzer SOURCES program_fuzzer.cpp USES trimtab_exec)

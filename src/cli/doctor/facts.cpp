@@ -10,6 +10,7 @@
 #include "cli/environment.hpp"
 #include "cli/load_check.hpp"
 #include "cli/locate.hpp"
+#include "os/exec/preload_list.hpp"
 #include "os/line_reader.hpp"
 #include "os/units.hpp"
 
@@ -64,7 +65,7 @@ std::vector<std::string> find_other_allocators() {
   std::erase_if(libraries, [](const std::string& path) {
     const std::string name = path.substr(path.rfind('/') + 1);
     const bool is_glibc = name.starts_with("libc.so") || name.starts_with("ld-");
-    return name.empty() || is_glibc || is_our_library(path) || !defines_malloc(path);
+    return name.empty() || is_glibc || os::is_our_library(path) || !defines_malloc(path);
   });
   return libraries;
 }

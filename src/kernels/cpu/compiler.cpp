@@ -17,6 +17,7 @@
 #include "kernels/dialect/source.hpp"
 #include "kernels/disk/files.hpp"
 #include "os/descriptor.hpp"
+#include "os/write.hpp"
 #include "trimtab/kernels/errors.hpp"
 
 namespace trimtab::kernels::cpu {
@@ -41,7 +42,7 @@ int vector_math_level() {
 os::Descriptor memory_file(std::string_view contents) {
   const os::Descriptor low(memfd_create("trimtab-compile", MFD_CLOEXEC));
   os::Descriptor file(fcntl(low.get(), F_DUPFD_CLOEXEC, 3));
-  if (!file || !disk::write_whole(file.get(), contents) || lseek(file.get(), 0, SEEK_SET) != 0) {
+  if (!file || !os::write_all(file.get(), contents) || lseek(file.get(), 0, SEEK_SET) != 0) {
     throw Error(std::string("cannot make a file for the compiler: ") + std::strerror(errno));
   }
   return file;

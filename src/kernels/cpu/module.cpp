@@ -11,6 +11,7 @@
 
 #include "kernels/disk/files.hpp"
 #include "os/descriptor.hpp"
+#include "os/write.hpp"
 #include "trimtab/parallel/core.hpp"
 
 namespace trimtab::kernels::cpu {
@@ -25,7 +26,7 @@ constexpr double kWorkPerPiece = 16384;
 constexpr long kLeastGuessedPieces = 64;
 
 Library open_written(const os::Descriptor& file, const std::string& path, std::string_view binary) {
-  const bool written = file && disk::write_whole(file.get(), binary);
+  const bool written = file && os::write_all(file.get(), binary);
   return {written ? dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL) : nullptr, dlclose};
 }
 

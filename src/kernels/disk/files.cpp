@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -23,18 +22,6 @@ std::optional<std::string> read_whole(int file, const struct stat& status) {
     done += count;
   }
   return bytes;
-}
-
-bool write_whole(int file, std::string_view bytes) {
-  // A write beyond `ulimit -f` would end the program with SIGXFSZ.
-  rlimit limit{};
-  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || bytes.size() > limit.rlim_cur) return false;
-  while (!bytes.empty()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(write(file, bytes.data(), bytes.size()));
-    if (count <= 0) return false;
-    bytes.remove_prefix(count);
-  }
-  return true;
 }
 
 std::vector<std::string> names_in(int folder) {

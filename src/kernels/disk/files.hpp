@@ -15,7 +15,6 @@ inline constexpr std::size_t kLargestFile = std::size_t{256} << 20;
 
 /// Nothing unless it is a regular file of at most `kLargestFile` that reads to its end.
 std::optional<std::string> read_whole(int file, const struct stat& status);
-bool write_whole(int file, std::string_view bytes);
 
 /// The names in an open folder, without "." and "..".
 std::vector<std::string> names_in(int folder);

@@ -12,6 +12,7 @@
 #include "kernels/disk/files.hpp"
 #include "os/environment.hpp"
 #include "os/size_text.hpp"
+#include "os/write.hpp"
 
 namespace trimtab::kernels::disk {
 namespace {
@@ -62,7 +63,7 @@ std::optional<std::uint64_t> read_total(const Lock& lock) {
 
 void write_total(const Lock& lock, std::uint64_t total) {
   const std::array<std::uint64_t, 2> words{total, ~total};
-  write_whole(lock.file(), {reinterpret_cast<const char*>(words.data()), sizeof words});
+  os::write_all(lock.file(), {reinterpret_cast<const char*>(words.data()), sizeof words});
 }
 
 }  // namespace
@@ -143,7 +144,7 @@ void Folder::store(const std::string& key, std::string_view bytes, std::uint64_t
                                    O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
   if (!file) return;
   // No fsync: what a power cut damages fails its checksum.
-  if (write_whole(file.get(), bytes) &&
+  if (os::write_all(file.get(), bytes) &&
       renameat(folder_.get(), partial.c_str(), folder_.get(), key.c_str()) == 0) {
     mark_used(key);
   } else {

@@ -11,6 +11,7 @@
 
 #include "memory/resources/adaptor.hpp"
 #include "os/descriptor.hpp"
+#include "os/write.hpp"
 #include "trimtab/memory/resources.hpp"
 
 namespace trimtab::memory {
@@ -74,14 +75,7 @@ class CsvLog final : public Adaptor<resources::Log> {
 
   /// Writes nothing after an error, so that the log has no gap.
   void append(std::string_view text) noexcept {
-    while (!text.empty() && error_ == 0) {
-      const ssize_t count = ::write(file_.get(), text.data(), text.size());
-      if (count >= 0) {
-        text.remove_prefix(count);
-      } else if (errno != EINTR) {
-        error_ = errno;
-      }
-    }
+    if (error_ == 0 && !os::write_all(file_.get(), text)) error_ = errno;
   }
 
   std::string path_;

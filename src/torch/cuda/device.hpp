@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "os/write_signals.hpp"
 #include "torch/cuda/device_heap.hpp"
 #include "torch/cuda/routes.hpp"
 #include "torch/cuda/settings.hpp"
@@ -48,7 +49,10 @@ class Device {
         heap_ = made.release();
       } catch (const std::exception& error) {
         const std::string why = c10::str("GPU ", int{index_}, " has no heap: ", error.what());
-        std::fprintf(stderr, "trimtab: PyTorch keeps its own CUDA allocator: %s\n", why.c_str());
+        os::without_write_signals([&] {
+          const char* format = "trimtab: PyTorch keeps its own CUDA allocator: %s\n";
+          return dprintf(STDERR_FILENO, format, why.c_str()) >= 0;
+        });
         const std::scoped_lock lock(mutex_);
         failure_ = why;
       }
