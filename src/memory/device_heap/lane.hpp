@@ -112,6 +112,8 @@ class Lane {
   bool pinned;
   /// Streams that the heap knows nothing of may still use its free memory.
   bool keeps_memory = false;
+  /// It is in the list of those that may have old mappings.
+  bool is_giving = false;
   std::uint64_t last_use = 0;
 
  private:

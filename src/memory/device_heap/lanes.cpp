@@ -1,6 +1,8 @@
 #include "memory/device_heap/lanes.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <utility>
 
 namespace trimtab::memory::device_heap {
 namespace {
@@ -17,7 +19,20 @@ Lanes::Lanes(ChunkSource& source) : source_(source) {
 }
 
 Lane& Lanes::add(const Lane::Owner& owner) {
-  return *all_.emplace_back(std::make_unique<Lane>(source_, owner));
+  // With room for every lane, the lists never fail to take one.
+  for (std::vector<Lane*>* list : {&sharing_, &giving_}) {
+    list->reserve(std::bit_ceil(all_.size() + 1));
+  }
+  Lane& lane = *all_.emplace_back(std::make_unique<Lane>(source_, owner));
+  if (!lane.pinned) sharing_.push_back(&lane);
+  return lane;
+}
+
+void Lanes::list_sharing() {
+  sharing_.clear();
+  for (const auto& lane : all_) {
+    if (!lane->pinned && !lane->keeps_memory) sharing_.push_back(lane.get());
+  }
 }
 
 Lane* Lanes::find_lasting(Stream stream) {
@@ -27,6 +42,11 @@ Lane* Lanes::find_lasting(Stream stream) {
 
 void Lanes::declare(Stream stream) {
   if (!lasting_.contains(stream)) lasting_.emplace(stream, &add({stream, /*lasting=*/true}));
+}
+
+void Lanes::keep_memory(Lane& lane) {
+  lane.keeps_memory = true;
+  std::erase(sharing_, &lane);
 }
 
 Lane& Lanes::transient(Stream stream, bool may_query) {
@@ -67,14 +87,25 @@ void Lanes::unpin(GraphPool pool) {
   for (const auto& lane : all_) {
     if (lane->owner.pool == pool) lane->pinned = false;
   }
+  list_sharing();
+}
+
+void Lanes::note_giving(Lane& lane) {
+  if (!std::exchange(lane.is_giving, true)) giving_.push_back(&lane);
 }
 
 void Lanes::unmap_passed(bool may_query) {
-  for (const auto& lane : all_) {
+  for (Lane* lane : giving_) {
     if (!lane->has_old_mappings()) continue;
     if (may_query) lane->timeline.poll();
     lane->unmap_passed();
   }
+  forget_finished_givers();
+}
+
+void Lanes::forget_finished_givers() {
+  for (Lane* lane : giving_) lane->is_giving = lane->has_old_mappings();
+  std::erase_if(giving_, [](const Lane* lane) { return !lane->is_giving; });
 }
 
 void Lanes::drain() {
@@ -95,7 +126,9 @@ void Lanes::drop_spent() {
   for (const auto& lane : all_) {
     if (is_unpinned(*lane)) lane->shed_addresses();
   }
+  forget_finished_givers();
   std::erase_if(all_, [&](const auto& lane) { return is_unpinned(*lane) && lane->is_empty(); });
+  list_sharing();
 }
 
 }  // namespace trimtab::memory::device_heap

@@ -254,7 +254,7 @@ void PagedHeap::declare_stream(Stream stream, bool keeps_memory) {
   lanes_.declare(stream);
   if (!keeps_memory) return;
   Lane& lane = *lanes_.lasting(stream);
-  lane.keeps_memory = true;
+  lanes_.keep_memory(lane);
   if (stream != nullptr) lane.timeline.cover_default();
 }
 

@@ -68,13 +68,15 @@ void Supply::take_idle(Grain grain, std::size_t count) {
   taken.reserve(count);
   // A graph may be launched on any stream, so it cannot rely on the order of this one.
   if (turn_.lane.pinned) return take_passed(grain, count, taken);
+  lanes_.note_giving(turn_.lane);
   turn_.lane.give(grain, count, donors_, [](Epoch) { return true; }, taken);
   take_passed(grain, count, taken);
-  for (const auto& lane : lanes_.all()) {
+  for (Lane* lane : lanes_.sharing()) {
     if (taken.size() >= count) return;
-    if (!turn_.may_take_from(*lane) || lane.get() == &turn_.lane) continue;
+    if (lane == &turn_.lane) continue;
     Epoch awaited = 0;
     const std::size_t first = taken.size();
+    lanes_.note_giving(*lane);
     lane->give(
         grain, count, donors_, [&](Epoch epoch) { return lane->timeline.seal(epoch); }, taken);
     for (std::size_t index = first; index < taken.size(); ++index) {
@@ -85,10 +87,9 @@ void Supply::take_idle(Grain grain, std::size_t count) {
 }
 
 void Supply::take_passed(Grain grain, std::size_t count, std::vector<IdleChunk>& chunks) {
-  for (const auto& lane : lanes_.all()) {
-    if (chunks.size() >= count) return;
-    if (!turn_.may_take_from(*lane)) continue;
-    Timeline& timeline = lane->timeline;
+  const auto take_from = [&](Lane& lane) {
+    if (chunks.size() >= count || !turn_.may_take_from(lane)) return;
+    Timeline& timeline = lane.timeline;
     Epoch polled = 0;
     const auto has_passed = [&](Epoch epoch) {
       if (turn_.may_query && epoch > polled && !timeline.has_passed(epoch)) {
@@ -98,7 +99,17 @@ void Supply::take_passed(Grain grain, std::size_t count, std::vector<IdleChunk>&
       }
       return timeline.has_passed(epoch);
     };
-    lane->give(grain, count, donors_, std::ref(has_passed), chunks);
+    lanes_.note_giving(lane);
+    lane.give(grain, count, donors_, std::ref(has_passed), chunks);
+  };
+  if (turn_.is_release) {
+    for (const auto& lane : lanes_.all()) take_from(*lane);
+    return;
+  }
+  if (turn_.lane.keeps_memory) take_from(turn_.lane);
+  for (Lane* lane : lanes_.sharing()) {
+    if (chunks.size() >= count) return;
+    take_from(*lane);
   }
 }
 

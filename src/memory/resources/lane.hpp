@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "memory/resources/pieces.hpp"
-#include "memory/stream_order.hpp"
 
 namespace trimtab::memory {
 
@@ -16,6 +15,7 @@ class BestFit {
  public:
   void insert(Piece* piece) {
     const unsigned bin = bin_of(piece->range.size);
+    ++count_;
     filled_[bin / 64] |= std::uint64_t{1} << (bin % 64);
     Piece** link = &roots_[bin];
     while (*link != nullptr && (*link)->priority > piece->priority) link = toward(*link, piece);
@@ -31,6 +31,7 @@ class BestFit {
 
   void remove(Piece* piece) {
     const unsigned bin = bin_of(piece->range.size);
+    --count_;
     Piece** link = &roots_[bin];
     while (*link != piece) link = toward(*link, piece);
     Piece* less = piece->left;
@@ -61,6 +62,18 @@ class BestFit {
     return first_with(roots_[word * 64 + std::countr_zero(above)], size);
   }
 
+  /// The size of the largest piece, or 0.
+  [[nodiscard]] std::size_t largest() const {
+    if (count_ == 0) return 0;
+    std::size_t word = filled_.size() - 1;
+    while (filled_[word] == 0) --word;
+    const Piece* piece = roots_[word * 64 + 63 - std::countl_zero(filled_[word])];
+    while (piece->right != nullptr) piece = piece->right;
+    return piece->range.size;
+  }
+
+  [[nodiscard]] std::size_t count() const { return count_; }
+
  private:
   static constexpr unsigned kStepBits = 4;
   static constexpr unsigned kBins = 64U << kStepBits;
@@ -88,6 +101,7 @@ class BestFit {
     return found;
   }
 
+  std::size_t count_ = 0;
   std::array<std::uint64_t, kBins / 64> filled_{};
   std::array<Piece*, kBins> roots_{};
 };
@@ -139,10 +153,11 @@ struct Lane {
     best_fit.insert(piece);
   }
 
-  std::uint64_t id = 0;
-  /// Follows the last use of every piece. The default stream's lane, 0, has none: that stream is
-  /// never destroyed, so its event can be recorded when it is needed.
-  StreamOrder::Event event = StreamOrder::Event::kNone;
+  /// The size of the largest piece, or 0.
+  [[nodiscard]] std::size_t largest() const {
+    return stack.top() != nullptr ? stack.top()->range.size : best_fit.largest();
+  }
+
   Stack stack;
   BestFit best_fit;
 };

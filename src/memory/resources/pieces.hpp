@@ -10,6 +10,13 @@ namespace trimtab::memory {
 
 struct Lane;
 
+/// A treap is shallow if its priorities look random. These are the same in every run.
+constexpr std::uint32_t treap_priority(std::uint64_t number) {
+  std::uint64_t bits = number * 0x9e3779b97f4a7c15;
+  bits = (bits ^ (bits >> 29)) * 0xbf58476d1ce4e5b9;
+  return static_cast<std::uint32_t>(bits >> 32);
+}
+
 /// A piece of a chunk.
 struct Piece {
   Range range;
@@ -63,10 +70,7 @@ class Pieces {
  private:
   [[gnu::noinline]] void add_one() {
     Piece& piece = all_.emplace_back();
-    // A treap is shallow if its priorities look random. These are the same in every run.
-    std::uint64_t bits = all_.size() * 0x9e3779b97f4a7c15;
-    bits = (bits ^ (bits >> 29)) * 0xbf58476d1ce4e5b9;
-    piece.priority = static_cast<std::uint32_t>(bits >> 32);
+    piece.priority = treap_priority(all_.size());
     recycle(&piece);
   }
 

@@ -29,7 +29,7 @@ StreamCache::~StreamCache() {
     }
     stream_order()->recycle(event);
   };
-  for (const auto& lane : other_lanes_) finish(lane->event);
+  for (const auto& state : others_.all()) finish(state->event);
   for (const Waiting& entry : waiting_)
     std::for_each(entry.events.begin(), entry.events.end(), finish);
   for (const Chunk& chunk : chunks_) {
@@ -39,12 +39,12 @@ StreamCache::~StreamCache() {
 
 void StreamCache::start_with(std::size_t size) {
   std::string cause;
-  if (!grow(default_lane_, nullptr, size, size, cause)) throw shortage(size, cause);
+  if (!grow(default_, nullptr, size, size, cause)) throw shortage(size, cause);
 }
 
 void StreamCache::start_with_up_to(std::size_t most, std::size_t least) {
   std::string cause;
-  grow(default_lane_, nullptr, most, least, cause);
+  grow(default_, nullptr, most, least, cause);
 }
 
 void* StreamCache::do_allocate(std::size_t request, Stream stream) {
@@ -53,9 +53,9 @@ void* StreamCache::do_allocate(std::size_t request, Stream stream) {
   const std::scoped_lock lock(mutex_);
   live_.make_room();
   pieces_.stock(1);
-  Lane& lane = lane_of(stream);
-  Piece* piece = find(lane, size);
-  if (piece == nullptr) piece = find_elsewhere(lane, stream, request);
+  StreamState& own = state_of(stream);
+  Piece* piece = find(*own.lane, size);
+  if (piece == nullptr) piece = find_elsewhere(own, stream, request);
   take(piece, size);
   live_.insert(piece->range.start, piece);
   return pointer_to(piece->range.start);
@@ -67,9 +67,9 @@ void StreamCache::do_deallocate(void* block, std::size_t /*size*/, Stream stream
   if (piece == nullptr) stop_at_unknown_block(name_, block);
   try {
     if ((stream != nullptr || !other_streams_.empty()) && set_aside(piece, stream)) return;
-    Lane& lane = lane_of(stream);
-    mark(lane, stream);
-    put(lane, piece);
+    StreamState& own = state_of(stream);
+    mark(own, stream);
+    give(own, piece);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // Without an event, nothing says when the piece is safe. It stays out of use.
   }
@@ -84,9 +84,9 @@ void StreamCache::do_record_stream(void* block, std::size_t /*size*/, Stream str
 std::size_t StreamCache::release() {
   if (!may_use_default_stream()) return 0;
   std::unique_lock lock(mutex_);
-  collect_waiting(default_lane_, nullptr, /*even_if_busy=*/true);
-  gather(default_lane_, nullptr);
-  const std::size_t dropped = drop_free_chunks(default_lane_, nullptr);
+  collect_waiting(default_, nullptr, /*even_if_busy=*/true);
+  gather(default_, nullptr);
+  const std::size_t dropped = drop_free_chunks(*default_.lane, nullptr);
   lock.unlock();
   return upstream_->release() + (upstream_->caches() ? 0 : dropped);
 }
@@ -98,26 +98,23 @@ std::size_t StreamCache::cached() {
   return bytes;
 }
 
-Lane& StreamCache::other_lane(Stream stream) {
+StreamState& StreamCache::other_state(Stream stream) {
   const std::uint64_t id = stream_order()->id_of(stream);
-  const auto place = std::partition_point(other_lanes_.begin(), other_lanes_.end(),
-                                          [id](const auto& lane) { return lane->id < id; });
-  if (place != other_lanes_.end() && (*place)->id == id) return **place;
-  Lane& lane = **other_lanes_.insert(place, std::make_unique<Lane>());
-  lane.id = id;
-  if (other_lanes_.size() > most_lanes_) drop_empty_lanes(&lane);
-  return lane;
+  if (StreamState* known = others_.find(id)) return *known;
+  StreamState& state = others_.add(id);
+  if (others_.all().size() > most_lanes_) drop_empty_lanes(&state);
+  return state;
 }
 
-void StreamCache::mark(Lane& lane, Stream stream) {
-  if (&lane == &default_lane_) return;
-  const Event old = std::exchange(lane.event, stream_order()->record(stream));
+void StreamCache::mark(StreamState& own, Stream stream) {
+  if (&own == &default_) return;
+  const Event old = std::exchange(own.event, stream_order()->record(stream));
   if (old != Event::kNone) stream_order()->recycle(old);
 }
 
-void StreamCache::wait_for(const Lane& lane, Stream stream) {
-  if (&lane == &default_lane_) return follow(*stream_order(), stream, nullptr);
-  if (lane.event != Event::kNone) stream_order()->wait(stream, lane.event);
+void StreamCache::wait_for(const StreamState& other, Stream stream) {
+  if (&other == &default_) return follow(*stream_order(), stream, nullptr);
+  if (other.event != Event::kNone) stream_order()->wait(stream, other.event);
 }
 
 bool StreamCache::set_aside(Piece* piece, Stream stream) {
@@ -136,79 +133,80 @@ bool StreamCache::set_aside(Piece* piece, Stream stream) {
   return true;
 }
 
-Piece* StreamCache::find_elsewhere(Lane& lane, Stream stream, std::size_t request) {
+Piece* StreamCache::find_elsewhere(StreamState& own, Stream stream, std::size_t request) {
   const std::size_t size = piece_size(request);
-  collect_waiting(lane, stream, /*even_if_busy=*/false);
-  if (Piece* piece = find(lane, size)) return piece;
+  collect_waiting(own, stream, /*even_if_busy=*/false);
+  if (Piece* piece = find(*own.lane, size)) return piece;
 
-  Piece* other = find(default_lane_, size);
-  if (other != nullptr && !may_use_default_stream()) other = nullptr;
-  for (auto next = other_lanes_.begin(); other == nullptr && next != other_lanes_.end(); ++next) {
-    other = find(**next, size);
+  const bool default_has_one = find(*default_.lane, size) != nullptr && may_use_default_stream();
+  if (const StreamState* other = default_has_one ? &default_ : others_.first_with(size)) {
+    wait_for(*other, stream);
+    return find(*other->lane, size);
   }
-  if (other != nullptr) {
-    wait_for(*other->lane, stream);
-    return other;
-  }
-  gather(lane, stream);
-  if (Piece* piece = find(lane, size)) return piece;
+  gather(own, stream);
+  if (Piece* piece = find(*own.lane, size)) return piece;
 
   std::string cause;
   const auto grown = [&] {
-    return grow(lane, stream, chunk_size(size, held_, maximum_ - held_), size, cause);
+    return grow(own, stream, chunk_size(size, held_, maximum_ - held_), size, cause);
   };
-  if (grown()) return find(lane, size);
-  collect_waiting(lane, stream, /*even_if_busy=*/true);
-  if (Piece* piece = find(lane, size)) return piece;
-  if (size <= maximum_ && drop_free_chunks(lane, stream) != 0 && grown()) return find(lane, size);
+  if (grown()) return find(*own.lane, size);
+  collect_waiting(own, stream, /*even_if_busy=*/true);
+  if (Piece* piece = find(*own.lane, size)) return piece;
+  if (size <= maximum_ && drop_free_chunks(*own.lane, stream) != 0 && grown())
+    return find(*own.lane, size);
   throw shortage(request, cause);
 }
 
-void StreamCache::collect_waiting(Lane& lane, Stream stream, bool even_if_busy) {
+void StreamCache::collect_waiting(StreamState& own, Stream stream, bool even_if_busy) {
   for (std::size_t index = waiting_.size(); index-- > 0;) {
     std::vector<Event>& events = waiting_[index].events;
     while (!events.empty() && (even_if_busy || stream_order()->has_passed(events.back()))) {
       if (even_if_busy) {
         stream_order()->wait(stream, events.back());
-        if (events.size() == 1) mark(lane, stream);
+        if (events.size() == 1) mark(own, stream);
       }
       stream_order()->recycle(events.back());
       events.pop_back();
     }
     if (!events.empty()) continue;
-    put(lane, waiting_[index].piece);
+    give(own, waiting_[index].piece);
     std::swap(waiting_[index], waiting_.back());
     waiting_.pop_back();
   }
 }
 
-void StreamCache::gather(Lane& lane, Stream stream) {
-  const auto move_from = [&](Lane& other) {
-    constexpr std::size_t kAny = resources::kAlignment;
-    if (&other == &lane || find(other, kAny) == nullptr) return;
+void StreamCache::gather(StreamState& own, Stream stream) {
+  const auto move_from = [&](StreamState& other) {
+    if (&other == &own || other.lane->largest() == 0) return;
     wait_for(other, stream);
-    mark(lane, stream);
-    while (Piece* piece = find(other, kAny)) {
+    mark(own, stream);
+    // The fewer pieces move, or two streams could pass many back and forth at every request.
+    if (other.lane->best_fit.count() > own.lane->best_fit.count()) {
+      std::swap(other.lane, own.lane);
+      others_.note_growth(own);
+    }
+    while (Piece* piece = find(*other.lane, resources::kAlignment)) {
       take(piece, piece->range.size);
-      put(lane, piece);
+      give(own, piece);
     }
   };
-  if (may_use_default_stream()) move_from(default_lane_);
-  for (const auto& other : other_lanes_) move_from(*other);
-  drop_empty_lanes(&lane);
+  if (may_use_default_stream()) move_from(default_);
+  for (const auto& other : others_.all()) move_from(*other);
+  drop_empty_lanes(&own);
 }
 
-void StreamCache::drop_empty_lanes(const Lane* kept) {
-  std::erase_if(other_lanes_, [&](const auto& lane) {
-    if (lane.get() == kept || find(*lane, resources::kAlignment) != nullptr) return false;
-    if (lane->event != Event::kNone) stream_order()->recycle(lane->event);
+void StreamCache::drop_empty_lanes(const StreamState* kept) {
+  others_.erase_if([&](const StreamState& state) {
+    if (&state == kept || state.lane->largest() != 0) return false;
+    if (state.event != Event::kNone) stream_order()->recycle(state.event);
     return true;
   });
   // Otherwise a program that makes a stream for each task would pay for all that it ever had.
-  most_lanes_ = other_lanes_.size() + other_lanes_.size() / 8 + kSpareLanes;
+  most_lanes_ = others_.all().size() + others_.all().size() / 8 + kSpareLanes;
 }
 
-bool StreamCache::grow(Lane& lane, Stream stream, std::size_t most, std::size_t least,
+bool StreamCache::grow(StreamState& own, Stream stream, std::size_t most, std::size_t least,
                        std::string& cause) {
   if (least > maximum_ - held_) {
     cause = maximum_ < kImpossibleSize ? "Its maximum size is " + bytes_text(maximum_) + "."
@@ -228,7 +226,7 @@ bool StreamCache::grow(Lane& lane, Stream stream, std::size_t most, std::size_t 
   const std::size_t count = pieces_in(range.size);
   try {
     pieces_.stock(count + 1);
-    mark(lane, stream);  // The upstream resource gave the chunk to this stream only.
+    mark(own, stream);  // The upstream resource gave the chunk to this stream only.
     chunks_.push_back({range, nullptr});
   } catch (...) {
     upstream_->deallocate(pointer_to(range.start), range.size, stream);
@@ -237,9 +235,9 @@ bool StreamCache::grow(Lane& lane, Stream stream, std::size_t most, std::size_t 
   held_ += range.size;
   Piece* first = chunks_.back().first = pieces_.make(range);
   for (std::size_t left = count - 1; left > 0; --left) {
-    put(lane, pieces_.split(first, left * (range.size / count)));
+    give(own, pieces_.split(first, left * (range.size / count)));
   }
-  put(lane, first);
+  give(own, first);
   return true;
 }
 

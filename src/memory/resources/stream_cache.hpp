@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "memory/resources/address_table.hpp"
-#include "memory/resources/lane.hpp"
 #include "memory/resources/other_streams.hpp"
+#include "memory/resources/stream_index.hpp"
 
 namespace trimtab::memory {
 
@@ -69,23 +69,28 @@ class StreamCache : public resources::Resource {
   void do_deallocate(void* block, std::size_t size, Stream stream) noexcept final;
   void do_record_stream(void* block, std::size_t size, Stream stream) final;
 
-  Lane& lane_of(Stream stream) {
-    return stream == nullptr || stream_order() == nullptr ? default_lane_ : other_lane(stream);
+  StreamState& state_of(Stream stream) {
+    return stream == nullptr || stream_order() == nullptr ? default_ : other_state(stream);
   }
-  Lane& other_lane(Stream stream);
+  StreamState& other_state(Stream stream);
+  void give(StreamState& state, Piece* piece) noexcept {
+    put(*state.lane, piece);
+    others_.note_growth(state);
+  }
   /// Any use of it would spoil a blocking stream's capture.
   [[nodiscard]] bool may_use_default_stream() const {
     return stream_order() == nullptr || stream_order()->may_record(nullptr);
   }
-  void mark(Lane& lane, Stream stream);
-  void wait_for(const Lane& lane, Stream stream);
+  void mark(StreamState& own, Stream stream);
+  void wait_for(const StreamState& other, Stream stream);
   bool set_aside(Piece* piece, Stream stream);
 
-  Piece* find_elsewhere(Lane& lane, Stream stream, std::size_t request);
-  void collect_waiting(Lane& lane, Stream stream, bool even_if_busy);
-  void gather(Lane& lane, Stream stream);
-  void drop_empty_lanes(const Lane* kept);
-  bool grow(Lane& lane, Stream stream, std::size_t most, std::size_t least, std::string& cause);
+  Piece* find_elsewhere(StreamState& own, Stream stream, std::size_t request);
+  void collect_waiting(StreamState& own, Stream stream, bool even_if_busy);
+  void gather(StreamState& own, Stream stream);
+  void drop_empty_lanes(const StreamState* kept);
+  bool grow(StreamState& own, Stream stream, std::size_t most, std::size_t least,
+            std::string& cause);
   std::size_t drop_free_chunks(const Lane& lane, Stream stream);
   [[nodiscard]] OutOfMemory shortage(std::size_t request, const std::string& cause) const;
 
@@ -100,9 +105,10 @@ class StreamCache : public resources::Resource {
   OtherStreams other_streams_;
   std::vector<Waiting> waiting_;
   std::vector<Chunk> chunks_;
-  std::vector<std::unique_ptr<Lane>> other_lanes_;  // By id.
+  StreamIndex others_;
   std::size_t most_lanes_ = kSpareLanes;
-  Lane default_lane_;
+  /// Not in the index. Its bound is never lowered, so its frees do not reach the index either.
+  StreamState default_{.bound = SIZE_MAX};
 };
 
 }  // namespace trimtab::memory
