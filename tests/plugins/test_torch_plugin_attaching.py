@@ -32,6 +32,17 @@ def test_a_damaged_plugin_is_not_loaded(with_plugin, first_use, tmp_path):
     assert "does not build" in attach(with_plugin, XDG_CACHE_HOME=tmp_path, CXX="false")
 
 
+@pytest.mark.parametrize("level", [0, 1, 2], ids=["plugin", "torch", "trimtab"])
+def test_a_cache_that_the_group_can_write_is_refused(trimtab_command, first_use, tmp_path, level):
+    shutil.copytree(first_use.cache, tmp_path, dirs_exist_ok=True)
+    copy = tmp_path / first_use.plugin.relative_to(first_use.cache)
+    path = [copy, *copy.parents][level]
+    path.chmod(0o775)
+    result = run(trimtab_command, "build-torch", "--cuda", TORCH, XDG_CACHE_HOME=tmp_path)
+    assert (result.returncode, result.stdout) == (125, "")
+    assert f"another user can write to '{path}'" in result.stderr
+
+
 def test_the_cache_command_lists_and_clears_plugins(trimtab_command, first_use, tmp_path):
     shutil.copytree(first_use.cache, tmp_path, dirs_exist_ok=True)
     folder = tmp_path / "trimtab/torch"

@@ -19,14 +19,16 @@ esac
 
 # By contents, so that it fits whichever environment or machine has the same files.
 key=$(set +f; cat "$libtorch/lib/libc10_cuda.so" "$sources"/torch/cuda/* "$sources"/trimtab/*/* \
-  "$sources/hooks/pytorch/cuda_plugin.hpp" | sha256sum)
+  "$sources/hooks/pytorch/cuda_plugin.hpp" "$sources/os/write_signals.hpp" | sha256sum)
 plugin=$cache/cuda-$trimtab_version-torch-$release-$(printf '%.16s' "$key").so
 
-# Whoever can write there can run code in this program. Root may have filled it, for an image.
+# Whoever can write there can run code in this program. Root may have filled it, for an image. The
+# rule is that of the kernel cache: the group counts as others, and so does the folder above.
 refuse_if_open_to_others() {
-  [ -z "$(find -H "$cache" "$plugin" -maxdepth 0 \( -perm -002 -o ! -uid "$(id -u)" ! -uid 0 \) \
-    2>/dev/null)" ] ||
-    fail 125 "another user can write to '$cache'; make it yours alone, or set XDG_CACHE_HOME"
+  open=$(find -H "${cache%/*}" "$cache" "$plugin" -maxdepth 0 \
+    \( -perm /022 -o ! -uid "$(id -u)" ! -uid 0 \) -print -quit 2>/dev/null) || true
+  [ -z "$open" ] || fail 125 "another user can write to '$open';" \
+    "make it yours alone (chown, chmod go-w), or set XDG_CACHE_HOME"
 }
 umask 022
 
