@@ -44,7 +44,8 @@ const char* append(int file, std::string_view object) {
 
   const char* cause = strerror(errno);
   // Whatever stopped the write lets the bytes that it had replaced be written again.
-  if (ftruncate(file, status.st_size) == 0 && !fresh) os::write_all(file, kClosing, end);
+  lseek(file, end, SEEK_SET);
+  if (ftruncate(file, status.st_size) == 0 && !fresh) os::write_all(file, kClosing);
   return cause;
 }
 

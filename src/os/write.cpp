@@ -7,17 +7,14 @@
 
 namespace trimtab::os {
 
-bool write_all(int descriptor, std::string_view bytes, std::optional<off_t> offset) {
+bool write_all(int descriptor, std::string_view bytes) {
   return without_write_signals([&] {
     while (!bytes.empty()) {
-      const long count =
-          offset ? syscall(SYS_pwrite64, descriptor, bytes.data(), bytes.size(), *offset)
-                 : syscall(SYS_write, descriptor, bytes.data(), bytes.size());
+      const long count = syscall(SYS_write, descriptor, bytes.data(), bytes.size());
       if (count < 0 && errno == EINTR) continue;
       if (count == 0) errno = ENOSPC;
       if (count <= 0) return false;
       bytes.remove_prefix(static_cast<std::size_t>(count));
-      if (offset) *offset += count;
     }
     return true;
   });

@@ -10,7 +10,7 @@
 #include "os/machine.hpp"
 #include "os/size_text.hpp"
 #include "os/system.hpp"
-#include "os/write.hpp"
+#include "os/write_signals.hpp"
 #include "share/sources.hpp"
 
 namespace trimtab::share {
@@ -116,9 +116,8 @@ class FileSource final : public SharedSource {
     const Range part = part_of(page);
     try {
       // Most machines give a memfd small pages, but collapse a range that has one into a huge one.
-      if (!os::write_all(file(), {"\0", 1}, static_cast<off_t>(part.start))) {
-        fail_with_errno("commit shared memory");
-      }
+      const auto touch = [&] { return pwrite(file(), "", 1, static_cast<off_t>(part.start)) == 1; };
+      if (!os::without_write_signals(touch)) fail_with_errno("commit shared memory");
       if (madvise(pointer_to(page), kHugePage, os::kAdviseCollapse) != 0) commit_file(file(), part);
     } catch (...) {
       punch_file(file(), part);

@@ -1,2 +1,3 @@
 trimtab_add_test(kernel_cache_test SOURCES kernel_cache_test.cpp USES trimtab_kernel_disk)
+target_link_options(kernel_cache_test PRIVATE LINKER:--wrap=syscall)
 trimtab_add_fuzzer(kernel_cache_fuzzer SOURCES kernel_cache_fuzzer.cpp USES trimtab_kernel_disk)

@@ -23,12 +23,20 @@ WriteFault write_fault = WriteFault::kNone;
 
 }  // namespace
 
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's names.
+extern "C" long __real_syscall(long number, ...);
+
 // Takes the place of libc's, and lets only the first bytes of a file through under a fault.
-extern "C" ssize_t write(int file, const void* bytes, std::size_t size) {
-  constexpr std::size_t kRoom = 20;
-  const off_t offset = write_fault != WriteFault::kNone && file > 2 ? lseek(file, 0, SEEK_CUR) : -1;
-  if (offset < static_cast<off_t>(kRoom)) {
-    return syscall(SYS_write, file, bytes, offset < 0 ? size : std::min(size, kRoom));
+extern "C" long __wrap_syscall(long number, long first, long second, long third, long fourth,
+                               long fifth, long sixth) {
+  // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+  constexpr long kRoom = 20;
+  const int file = static_cast<int>(first);
+  const bool is_faulty = number == SYS_write && write_fault != WriteFault::kNone && file > 2;
+  const off_t offset = is_faulty ? lseek(file, 0, SEEK_CUR) : -1;
+  if (offset < kRoom) {
+    if (offset >= 0) third = std::min(third, kRoom);
+    return __real_syscall(number, first, second, third, fourth, fifth, sixth);
   }
   if (write_fault == WriteFault::kKilled) raise(SIGKILL);
   errno = ENOSPC;

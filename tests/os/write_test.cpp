@@ -25,11 +25,10 @@ TEST(WriteAll, FailsPastTheLimitOnFilesAndLeavesTheMaskAlone) {
   getrlimit(RLIMIT_FSIZE, &before);
   const rlimit small{4, before.rlim_max};
   setrlimit(RLIMIT_FSIZE, &small);
-  const std::array written{write_all(file.get(), "abc"), write_all(file.get(), "x", 3),
-                           write_all(file.get(), "x", 4), write_all(file.get(), "de")};
+  const std::array written{write_all(file.get(), "abc"), write_all(file.get(), "de")};
   const int error = errno;
   setrlimit(RLIMIT_FSIZE, &before);
-  EXPECT_EQ(written, (std::array{true, true, false, false}));
+  EXPECT_EQ(written, (std::array{true, false}));
   EXPECT_EQ(error, EFBIG);
   sigset_t mask;
   pthread_sigmask(SIG_SETMASK, nullptr, &mask);

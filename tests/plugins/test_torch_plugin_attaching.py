@@ -38,8 +38,8 @@ def test_a_cache_that_the_group_can_write_is_refused(trimtab_command, first_use,
     copy = tmp_path / first_use.plugin.relative_to(first_use.cache)
     path = [copy, *copy.parents][level]
     path.chmod(0o775)
-    result = run(trimtab_command, "build-torch", "--cuda", TORCH, XDG_CACHE_HOME=tmp_path)
-    assert (result.returncode, result.stdout) == (125, "")
+    command = (trimtab_command, "build-torch", "--cuda", TORCH)
+    result = run(*command, status=125, XDG_CACHE_HOME=tmp_path)
     assert f"another user can write to '{path}'" in result.stderr
 
 

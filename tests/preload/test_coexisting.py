@@ -48,8 +48,11 @@ def sanitized(request, build_dir, source_dir):
     return (source_dir / "scripts/without-aslr", program)
 
 
-def test_a_program_built_with_address_sanitizer_is_left_alone(launcher, sanitized):
-    result = launcher.run(sanitized[-1], prefix=sanitized[:-1])
+def test_a_program_built_with_address_sanitizer_is_left_alone(sanitized, preload_library, tmp_path):
+    # As a container's first process, which no hook of ours has kept the library from.
+    stats = tmp_path / "stats.json"
+    variables = (f"LD_PRELOAD={preload_library}", f"TRIMTAB_STATS={stats}")
+    result = execute([sanitized[0], "env", *variables, sanitized[1]], stats=stats)
     assert result.facts == {"sum": 3}
     assert result.stderr == ""
     assert_left_alone(result)
