@@ -76,7 +76,7 @@ TEST(StreamCache, DoesNotPassEveryFreePieceBackAndForth) {
 }
 
 TEST(StreamIndex, FindsWhatAWalkInOrderFinds) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   StreamIndex index;
   std::map<std::uint64_t, Piece> pieces;  // One for each stream that has a lane.
   for (int step = 0; step < 20'000; ++step) {

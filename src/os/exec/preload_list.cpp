@@ -37,7 +37,8 @@ std::string_view take_entry(std::string_view& list) {
   // The dynamic loader splits at both, and has no way to escape either.
   constexpr std::string_view kSeparators = " :";
   list.remove_prefix(std::min(list.find_first_not_of(kSeparators), list.size()));
-  const std::string_view entry(list.data(), std::min(list.find_first_of(kSeparators), list.size()));
+  const std::size_t length = std::min(list.find_first_of(kSeparators), list.size());
+  const std::string_view entry(list.begin(), list.begin() + length);
   list.remove_prefix(entry.size());
   return entry;
 }

@@ -53,7 +53,7 @@ std::string_view ProgramFile::bytes_at(std::uint64_t offset, std::size_t count) 
 std::string_view ProgramFile::string_at(std::uint64_t offset) {
   const std::string_view bytes = bytes_at(offset, buffer_.size());
   const std::size_t length = bytes.find('\0');
-  return length == std::string_view::npos ? "" : std::string_view(bytes.data(), length);
+  return length == std::string_view::npos ? "" : std::string_view(bytes.begin(), length);
 }
 
 bool ProgramFile::read_native_header() {

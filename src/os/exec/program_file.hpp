@@ -40,7 +40,7 @@ class ProgramFile {
     const std::string_view bytes = bytes_at(offset, sizeof(Record));
     if (bytes.size() != sizeof(Record)) return std::nullopt;
     Record record;
-    std::memcpy(&record, bytes.data(), sizeof record);
+    std::memcpy(&record, bytes.data(), bytes.size());
     return record;
   }
   template <class Accepts>
