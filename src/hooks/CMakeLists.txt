@@ -28,6 +28,7 @@ trimtab_add_layer(hooks
     openmp/patch.cpp
     openmp/runtime.cpp
     openmp/team_run.cpp
+    openmp/team_trial.cpp
     openmp/unusual_calls.cpp
     openmp/waiting.cpp
     openmp/watchdog.cpp

@@ -170,6 +170,82 @@ TEST(Pacing, OtherJobsEndTheSpinningAndRaiseThePrice) {
   EXPECT_EQ(program.pacing.linger(), 0us);
 }
 
+/// A loop of one short operation on two processors, which asks where each region is to run.
+struct Stream {
+  struct Shares {
+    double on_team;  ///< Of the regions.
+    double time;     ///< Of what the quicker way would take.
+  };
+
+  Shares run_for(Duration length) {
+    const Duration start = now;
+    int regions = 0;
+    int on_team = 0;
+    for (; now < start + length; ++regions) {
+      now += gap;
+      if (regions % 1000 == 999) now += stall;
+      pacing.begin(now, {.crowded = crowded, .busy = true});
+      if (pacing.threads_for(members(2, member), 2, 2) == 2) {
+        ++on_team;
+        now += team_time + (now > spins_until ? kWake : 0us);
+        spins_until = now + std::max(pacing.linger(), pacing.patience());
+        pacing.end_on_team({now, member, member, pacing.pays(members(2, member))});
+      } else {
+        now += 2 * member;
+        pacing.end_moved(now, member);
+      }
+    }
+    const Duration best = regions * (gap + stall / 1000 + std::min(team_time, 2 * member));
+    return {1.0 * on_team / regions, 1.0 * (now - start) / best};
+  }
+
+  Duration member;
+  Duration team_time;
+  Duration gap = 1500ns;
+  Duration stall{};  ///< After every thousandth region.
+  bool crowded = false;
+  Pacing pacing{};
+  Duration now = kBoot;
+  Duration spins_until{};
+};
+
+TEST(Pacing, AStreamThatIsFasterOnTheTeamGoesThere) {
+  for (const Duration stall : {0ms, 3ms}) {
+    Stream stream{.member = 2500ns, .team_time = 3us, .stall = stall};
+    EXPECT_LT(stream.run_for(500ms).time, 1.03);
+  }
+}
+
+TEST(Pacing, AStreamThatGainsNothingLeavesTheTeamAsleep) {
+  for (const Duration stall : {0ms, 3ms}) {
+    Stream stream{.member = 2us, .team_time = 3900ns, .stall = stall};
+    EXPECT_LT(stream.run_for(2s).on_team, 0.01);
+  }
+}
+
+TEST(Pacing, ATrialOfASlowTeamIsCutShort) {
+  Stream stream{.member = 2us, .team_time = 500us};
+  // Four whole trials would take 0.4 s.
+  EXPECT_LT(stream.run_for(1s).time, 1.03);
+}
+
+TEST(Pacing, AStreamLeavesTheTeamWhenThatStopsPaying) {
+  Stream stream{.member = 2500ns, .team_time = 3us};
+  stream.run_for(3s);
+  stream.team_time = 6us;
+  stream.run_for(1100ms);
+  EXPECT_LT(stream.run_for(1s).on_team, 0.01);
+}
+
+TEST(Pacing, NoTeamIsTriedBetweenLongGapsOrBesideOtherJobs) {
+  Stream sparse{.member = 2500ns, .team_time = 3us, .gap = 200us};
+  EXPECT_EQ(sparse.run_for(2s).on_team, 0);
+  Stream crowded{.member = 2500ns, .team_time = 3us};
+  crowded.run_for(100ms);
+  crowded.crowded = true;
+  EXPECT_EQ(crowded.run_for(2s).on_team, 0);
+}
+
 /// Returns the time after `looks` looks, between which the thread queued for `share` of it.
 Duration watch(QueueWatch& watch, Crowding& verdict, Duration now, int looks, double share) {
   static Duration queued{};

@@ -45,6 +45,7 @@ struct Caller {
   std::atomic<bool> in_use = true;
 
   int cpus = 0;
+  bool is_bound = false;
   SettledTeam settled;
   Activity activity;
   Pacing pacing;

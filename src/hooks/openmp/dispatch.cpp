@@ -54,7 +54,9 @@ void run_moved(Caller& caller, const Region& region, Kind& kind, int threads, os
     caller.settled = {};
   }
   kind.record(outcome.work, outcome.end, pacing.wake_cost());
-  pacing.end_moved(outcome.end);
+  // A team with more threads than processors cannot spin, and is not worth a trial.
+  const bool team_fits = caller.is_bound || caller.settled.size <= caller.cpus;
+  pacing.end_moved(outcome.end, team_fits ? kind.typical().gain() : os::Duration());
 
   (threads == 1 ? caller.on_caller : caller.on_some_threads).add(1);
   if (outcome.handed_on) caller.handed_on.add(1);
@@ -118,8 +120,11 @@ void run_region(const Region& region) {
 
   Kind* const kind = kind_of(*caller, region);
   if (kind != nullptr && kind->may_move(now) && can_leave_team(*caller)) {
-    // Helpers have no places of their own, so a team that is bound to some is all or nothing.
-    if (caller->cpus == 0) caller->cpus = runtime.binds() ? 1 : static_cast<int>(os::usable_cpus());
+    if (caller->cpus == 0) {
+      // Helpers have no places of their own, so a team that is bound to some is all or nothing.
+      caller->is_bound = runtime.binds();
+      caller->cpus = caller->is_bound ? 1 : static_cast<int>(os::usable_cpus());
+    }
     const int team = caller->settled.size;
     const int threads = caller->pacing.threads_for(kind->typical(), team, caller->cpus);
     if (threads < team && has_watchdog()) {

@@ -15,8 +15,9 @@ constexpr int kIdleSpinRate = 8;
 constexpr int kCreditRate = 8;
 /// A wake-up after this long costs under 1%.
 constexpr os::Duration kMostCredit = 10ms;
-/// In a steady stream, a region must save this many times the cost of a spinning team. Below that,
-/// moving the data between the cores' caches eats the saving, and the other cores' time is lost.
+/// In a steady stream, a region is sure to pay if it saves this many times the cost of a spinning
+/// team. Below that, moving the data between the cores' caches may eat the saving, and only a
+/// `TeamTrial` can tell.
 constexpr int kStreamMargin = 4;
 /// With other jobs on the cores, a woken thread has to queue, and takes its time from them.
 constexpr int kCrowdedMargin = 8;
@@ -43,6 +44,20 @@ void Pacing::begin(os::Duration now, Conditions conditions) {
   crowded_ = conditions.crowded;
   busy_ = conditions.busy;
   average(usual_gap_, std::min(now - last_end_, 2 * spin_rate() * wake_cost_));
+
+  // After longer gaps than these, `price` gives up no more of the caller's time than it means to.
+  const bool in_stream =
+      busy_ && !crowded_ && usual_gap_ < kBusySpinRate * kStreamMargin * spinning_cost_;
+  const bool was_on_team = trial_.wants_team();
+  trial_.begin_region(now);
+  streams_on_team_ = in_stream && trial_.wants_team();
+  // What the stream has earned would keep it on the team.
+  if (was_on_team && !trial_.wants_team()) wanted_until_ = credit_ = {};
+}
+
+void Pacing::end_moved(os::Duration now, os::Duration forgone) {
+  last_end_ = now;
+  if (busy_ && !crowded_) trial_.forgo(forgone);
 }
 
 int Pacing::spin_rate() const { return busy_ ? kBusySpinRate : kIdleSpinRate; }
@@ -55,6 +70,7 @@ os::Duration Pacing::price() const {
 }
 
 int Pacing::threads_for(Work work, int team, int cpus) const {
+  if (streams_on_team_) return team;
   // Threads that spin anyway are cheap, and others would have to compete with them.
   if (!crowded_ && start_ < wanted_until_) return work.gain() > spinning_cost_ ? team : 1;
   if (!pays(work)) return 1;

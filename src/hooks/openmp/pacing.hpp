@@ -5,6 +5,7 @@
 #include <array>
 
 #include "hooks/openmp/history.hpp"
+#include "hooks/openmp/team_trial.hpp"
 #include "os/clock.hpp"
 
 namespace trimtab::hooks::openmp {
@@ -30,7 +31,7 @@ class Pacing {
   [[nodiscard]] os::Duration patience() const { return crowded_ ? os::Duration() : wake_cost_; }
   [[nodiscard]] os::Duration wake_cost() const { return wake_cost_; }
   /// Whether a region with this work would wake the team, if nothing else kept it awake.
-  [[nodiscard]] bool pays(Work work) const { return work.gain() >= price(); }
+  [[nodiscard]] bool pays(Work work) const { return streams_on_team_ || work.gain() >= price(); }
 
   struct TeamRun {
     os::Duration end;
@@ -42,7 +43,8 @@ class Pacing {
   /// In a busy program, watching every short region on the team would cost a few percent of it.
   [[nodiscard]] bool may_look_away() const;
   void end_unwatched(os::Duration now, bool needed_team);
-  void end_moved(os::Duration now) { last_end_ = now; }
+  /// `forgone` is the most that the team could have saved.
+  void end_moved(os::Duration now, os::Duration forgone);
 
  private:
   [[nodiscard]] int spin_rate() const;
@@ -64,6 +66,9 @@ class Pacing {
   os::Duration start_{};
   os::Duration last_end_{};
   os::Duration usual_gap_{};  ///< Between any two regions.
+
+  TeamTrial trial_;
+  bool streams_on_team_ = false;
 
   os::Duration watched_end_{};
   os::Duration team_end_{};
