@@ -9,6 +9,7 @@ endif()
 set(package_dir ${PROJECT_BINARY_DIR}/python/trimtab)
 
 nanobind_add_module(trimtab_python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN trimtab
+  src/autograd.cpp
   src/block.cpp
   src/dlpack.cpp
   src/fill.cpp
@@ -17,6 +18,7 @@ nanobind_add_module(trimtab_python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN trim
   src/kernels/device.cpp
   src/kernels/exchange.cpp
   src/kernels/kernel.cpp
+  src/mode_hiding.cpp
   src/module.cpp
   src/pytorch.cpp
   src/resources/heap.cpp

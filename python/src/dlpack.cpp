@@ -58,7 +58,8 @@ void refuse_unbacked(nb::handle producer, const TensorView& view) {
 }  // namespace
 
 BorrowedTensor::BorrowedTensor(nb::handle producer, Access access, nb::handle stream)
-    : capsule_(export_capsule(producer, access, stream)) {
+    : version_(access == Access::kWrite ? producer : nb::handle()),
+      capsule_(export_capsule(version_.exporter(producer), access, stream)) {
   PyObject* const capsule = capsule_.ptr();
   if (PyCapsule_IsValid(capsule, kVersioned) != 0) {
     const auto* tensor =

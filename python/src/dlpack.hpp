@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "autograd.hpp"
 #include "calls.hpp"
 #include "trimtab/tensor/view.hpp"
 
@@ -19,8 +20,11 @@ class BorrowedTensor {
   [[nodiscard]] const TensorView& view() const { return view_; }
   /// As it was exported, but without a deleter.
   [[nodiscard]] const DLManagedTensorVersioned& tensor() const { return tensor_; }
+  /// Tells PyTorch of a write, if the tensor was borrowed for one.
+  [[nodiscard]] const VersionCounter& version() const { return version_; }
 
  private:
+  VersionCounter version_;
   nb::object capsule_;  // Never marked as used, so that it calls the tensor's deleter itself.
   DLManagedTensorVersioned tensor_;
   TensorView view_;

@@ -61,33 +61,35 @@ Scalar to_scalar(nb::handle value, DLDataType dtype) {
 }
 
 template <class Work>
-void write(const TensorView& destination, Work work) {
+void write(const BorrowedTensor& destination, Work work) {
+  destination.version().require_writable();
   check([&] {
-    const WithoutGil unlocked(destination.bytes());
+    const WithoutGil unlocked(destination.view().bytes());
     return work();
   }());
+  destination.version().bump();
 }
 
 void zero_tensor(nb::handle object) {
   const BorrowedTensor tensor(object, Access::kWrite);
-  write(tensor.view(), [&] { return detail::try_zero(tensor.view()); });
+  write(tensor, [&] { return detail::try_zero(tensor.view()); });
 }
 
 void fill_tensor(nb::handle object, nb::handle value) {
   const BorrowedTensor tensor(object, Access::kWrite);
   const Scalar scalar = to_scalar(value, tensor.view().dtype());
-  write(tensor.view(), [&] { return detail::try_fill(tensor.view(), scalar); });
+  write(tensor, [&] { return detail::try_fill(tensor.view(), scalar); });
 }
 
 void copy_tensor(nb::handle destination, nb::handle source) {
   const BorrowedTensor to(destination, Access::kWrite);
   const BorrowedTensor from(source, Access::kRead);
-  write(to.view(), [&] { return detail::try_copy(to.view(), from.view()); });
+  write(to, [&] { return detail::try_copy(to.view(), from.view()); });
 }
 
 void eye_tensor(nb::handle object) {
   const BorrowedTensor tensor(object, Access::kWrite);
-  write(tensor.view(), [&] { return detail::try_eye(tensor.view()); });
+  write(tensor, [&] { return detail::try_eye(tensor.view()); });
 }
 
 }  // namespace

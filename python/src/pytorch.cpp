@@ -6,6 +6,8 @@
 #include "calls.hpp"
 #include "hooks/pytorch/binding.hpp"
 #include "hooks/pytorch/interface.hpp"
+#include "mode_hiding.hpp"
+#include "os/float_mode.hpp"
 
 namespace trimtab::python {
 namespace {
@@ -103,7 +105,21 @@ void bind_pytorch(nb::module_& module) {
   module.def("lay_tripwires", lay_tripwires, nb::arg("handler"));
   module.def("arm_tripwires", [](bool armed) { core().arm(armed); }, nb::arg("armed"));
   module.def(
-      "set_watched", [](bool watched) { return core().set_watched(watched); }, nb::arg("watched"));
+      "set_watch",
+      [](int watch) {
+        return static_cast<int>(core().set_watch(static_cast<pytorch::Watch>(watch)));
+      },
+      nb::arg("watch"));
+  module.def("watch", [] { return static_cast<int>(core().watch()); });
+  module.def(
+      "hide_function_mode",
+      [](nb::handle internals, nb::callable hides) {
+        return hide_function_mode(core(), internals, std::move(hides));
+      },
+      nb::arg("internals"), nb::arg("hides"));
+  module.def("float_mode", [] { return os::float_mode().bits; });
+  module.def(
+      "set_float_mode", [](std::uint32_t bits) { os::set_float_mode({bits}); }, nb::arg("bits"));
 }
 
 }  // namespace trimtab::python

@@ -42,6 +42,11 @@ def without_overrides(tensor):
         return tensor + 1
 
 
+def address_without_overrides(tensor):
+    with torch._C.DisableTorchFunction():
+        return ctypes.string_at(tensor.data_ptr(), tensor.nbytes)
+
+
 def in_a_hook(tensor):
     found = []
     leaf = torch.ones(1, requires_grad=True)
@@ -105,6 +110,7 @@ READS = {
     "vmap": lambda t: torch.func.vmap(torch.sum)(t),
     "grad": lambda t: torch.func.grad(lambda x: x.square().sum())(t),
     "without overrides": without_overrides,
+    "address without overrides": address_without_overrides,
     "custom operator": peek,
     "fork": forked,
 }
@@ -152,17 +158,6 @@ def test_a_read_runs_no_other_fill(counts):
         tensors[0].sum()
         tensors[1].numpy()
         assert counts.run == 2
-
-
-@pytest.mark.skipif(
-    not hasattr(torch._C, "_clear_storage_data_ptr_access_error_msg"),
-    reason="this PyTorch cannot lock a storage",
-)
-def test_a_route_that_is_not_seen_raises():
-    with deferred_init():
-        tensor = pending()
-        with torch._C.DisableTorchFunction(), pytest.raises(RuntimeError, match="deferred_init"):
-            tensor.data_ptr()
 
 
 def test_an_extension_finds_the_values(tmp_path):

@@ -51,7 +51,9 @@ nb::object read_buffer(const DeviceBuffer& self, nb::object out) {
   const TensorView& view = borrowed.view();
   require_same_layout(view, self.buffer);
   if (view.read_only()) throw kernels::ArgumentError("the tensor is read-only");
+  borrowed.version().require_writable();
   unlocked([&] { self.buffer.read(view.data(), view.bytes()); });
+  borrowed.version().bump();
   return out;
 }
 
@@ -60,7 +62,7 @@ void write_buffer(const DeviceBuffer& self, nb::handle tensor, nb::handle stream
   const TensorView& view = borrowed.view();
   require_same_layout(view, self.buffer);
   const kernels::Stream* on = stream_of(stream);
-  unlocked([&] { self.buffer.write(view.data(), view.bytes(), on); });
+  write_unlocked(self, [&] { self.buffer.write(view.data(), view.bytes(), on); });
 }
 
 }  // namespace
@@ -98,14 +100,14 @@ void bind_buffers(nb::module_& module, nb::class_<OwnedDevice>& device) {
           "copy_from",
           [](const DeviceBuffer& self, const DeviceBuffer& source, nb::handle stream) {
             const kernels::Stream* on = stream_of(stream);
-            unlocked([&] { self.buffer.copy_from(source.buffer, on); });
+            write_unlocked(self, [&] { self.buffer.copy_from(source.buffer, on); });
           },
           nb::arg("source"), nb::kw_only(), stream_argument)
       .def(
           "zero",
           [](const DeviceBuffer& self, nb::handle stream) {
             const kernels::Stream* on = stream_of(stream);
-            unlocked([&] { self.buffer.zero(on); });
+            write_unlocked(self, [&] { self.buffer.zero(on); });
           },
           nb::kw_only(), stream_argument)
       .def("__dlpack__", export_buffer, nb::kw_only(), stream_argument,
@@ -133,7 +135,7 @@ void bind_buffers(nb::module_& module, nb::class_<OwnedDevice>& device) {
       .def(
           "from_dlpack",
           [](const OwnedDevice& self, nb::handle tensor, nb::handle stream) {
-            return DeviceBuffer(import_tensor(*self.device, tensor, stream_of(stream)), self);
+            return import_tensor(self, tensor, stream_of(stream));
           },
           nb::arg("tensor"), nb::kw_only(), stream_argument,
           "Shares a contiguous tensor that is on this device.");

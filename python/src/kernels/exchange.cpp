@@ -17,6 +17,7 @@ struct Import {
 
   BorrowedTensor borrowed;
   Versioned tensor = borrowed.tensor();
+  std::shared_ptr<const VersionCounter> version;
   Import* next = nullptr;
 };
 
@@ -98,8 +99,9 @@ void release_imports() noexcept {
   }
 }
 
-kernels::Buffer import_tensor(kernels::Device& device, nb::handle tensor,
-                              const kernels::Stream* stream) {
+DeviceBuffer import_tensor(const OwnedDevice& owner, nb::handle tensor,
+                           const kernels::Stream* stream) {
+  kernels::Device& device = *owner.device;
   // The producer makes this stream wait for its own work. DLPack calls the null stream 1.
   nb::object number = nb::none();
   const nb::object place = nb::getattr(tensor, "__dlpack_device__", nb::none());
@@ -111,7 +113,14 @@ kernels::Buffer import_tensor(kernels::Device& device, nb::handle tensor,
   auto held = std::make_unique<Import>(tensor, number);
   held->tensor.manager_ctx = held.get();
   held->tensor.deleter = put_by;
-  kernels::Buffer buffer = unlocked([&] { return device.from_dlpack(&held->tensor, stream); });
+  if (held->borrowed.version()) {
+    held->version = std::make_shared<const VersionCounter>(held->borrowed.version());
+  } else if (nb::isinstance<DeviceBuffer>(tensor)) {
+    held->version = nb::cast<const DeviceBuffer&>(tensor).version.lock();
+  }
+  const std::weak_ptr<const VersionCounter> version = held->version;
+  DeviceBuffer buffer(unlocked([&] { return device.from_dlpack(&held->tensor, stream); }), owner);
+  buffer.version = version;
   [[maybe_unused]] const Import* const owned_by_buffer = held.release();
   return buffer;
 }

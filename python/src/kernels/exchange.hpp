@@ -6,8 +6,8 @@
 namespace trimtab::python {
 
 /// Shares a tensor that is on the device.
-kernels::Buffer import_tensor(kernels::Device& device, nb::handle tensor,
-                              const kernels::Stream* stream);
+DeviceBuffer import_tensor(const OwnedDevice& owner, nb::handle tensor,
+                           const kernels::Stream* stream);
 
 /// `__dlpack__`, as the array API standard has it.
 nb::object export_buffer(const DeviceBuffer& self, nb::handle stream, nb::handle max_version,

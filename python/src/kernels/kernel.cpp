@@ -1,6 +1,7 @@
 // Asking for a kernel, and launching it.
 #include <algorithm>
 #include <string>
+#include <vector>
 
 #include "kernels.hpp"
 #include "kernels/bindings.hpp"
@@ -45,14 +46,31 @@ Argument integer_argument(nb::handle number, std::size_t place) {
   throw kernels::ArgumentError("argument " + std::to_string(place) + " does not fit in 64 bits");
 }
 
+/// Of the PyTorch tensors whose memory a launch writes.
+using Versions = std::vector<std::shared_ptr<const VersionCounter>>;
+
+void note_if_written(const Kernel& kernel, std::size_t place, const DeviceBuffer& buffer,
+                     Versions& written) {
+  std::shared_ptr<const VersionCounter> version = buffer.version.lock();
+  if (!version) return;
+  const std::vector<kernels::Parameter>& parameters = kernel.parameters();
+  if (place > parameters.size()) return;  // The launch will refuse it.
+  if (parameters[place - 1].kind != kernels::Parameter::Kind::kOutput) return;
+  version->require_writable();
+  written.push_back(std::move(version));
+}
+
 /// `place` counts from 1, after the extent.
-Argument argument_of(nb::handle given, std::size_t place) {
+Argument argument_of(const Kernel& kernel, nb::handle given, std::size_t place, Versions& written) {
   DeviceBuffer* buffer = nullptr;
   if (PyFloat_CheckExact(given.ptr())) return PyFloat_AS_DOUBLE(given.ptr());
   if (PyBool_Check(given.ptr())) return given.is(Py_True);
   if (PyLong_CheckExact(given.ptr())) return integer_argument(given, place);
-  if (nb::try_cast(given, buffer, /*convert=*/false) && buffer != nullptr) return buffer->buffer;
-  return argument_of(kernel_type("plain_number")(given, place), place);
+  if (nb::try_cast(given, buffer, /*convert=*/false) && buffer != nullptr) {
+    note_if_written(kernel, place, *buffer, written);
+    return buffer->buffer;
+  }
+  return argument_of(kernel, kernel_type("plain_number")(given, place), place, written);
 }
 
 void launch(const Kernel& self, nb::handle extent, const nb::args& arguments, nb::handle group,
@@ -65,8 +83,12 @@ void launch(const Kernel& self, nb::handle extent, const nb::args& arguments, nb
   where.stream = stream_of(stream);
   where.shared_bytes = shared_bytes;
   kernels::ArgumentList list;
-  for (const nb::handle given : arguments) list.add(argument_of(given, list.size() + 1));
+  Versions written;
+  for (const nb::handle given : arguments) {
+    list.add(argument_of(self, given, list.size() + 1, written));
+  }
   unlocked([&] { self.launch(where, list.data(), list.size()); });
+  for (const auto& version : written) version->bump();
 }
 
 std::string bytes_of(nb::handle bytes) {

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "../arguments.hpp"
+#include "../autograd.hpp"
 #include "../calls.hpp"
 #include "trimtab/kernels/device.hpp"
 
@@ -25,6 +26,8 @@ struct DeviceBuffer {
 
   kernels::Buffer buffer;
   std::weak_ptr<kernels::Device> device;
+  /// Of the PyTorch tensor whose memory it shares, if any. It lasts as long as that loan.
+  std::weak_ptr<const VersionCounter> version;
 };
 
 /// Releases the foreign tensors that no device uses any more. It needs the GIL.
@@ -40,6 +43,15 @@ auto unlocked(const Work& work) {
   } const afterwards;
   const WithoutGil guard;
   return work();
+}
+
+/// The same for work that writes to `target`.
+template <class Work>
+void write_unlocked(const DeviceBuffer& target, const Work& work) {
+  const std::shared_ptr<const VersionCounter> version = target.version.lock();
+  if (version) version->require_writable();
+  unlocked(work);
+  if (version) version->bump();
 }
 
 /// Null for None.

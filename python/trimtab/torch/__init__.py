@@ -19,6 +19,7 @@ _INTERNALS = """
     DisableTorchFunction _DisableTorchDispatch _DisableFuncTorch _has_storage _functorch _dynamo
     _push_on_torch_function_stack _pop_torch_function_stack _len_torch_function_stack
     _push_on_torch_dispatch_stack _pop_torch_dispatch_stack _len_torch_dispatch_stack
+    _get_function_stack_at
     _get_dispatch_stack_at _disabled_torch_function_impl _dispatch_tls_is_dispatch_key_excluded
 """
 

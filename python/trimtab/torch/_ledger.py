@@ -1,8 +1,9 @@
 """The storages whose fills may be put off, and those whose fills have been.
 
 A storage is *private* while only tensors lead to its memory: it was made under the modes, and they
-have seen no use of it since. Only a private storage can have a pending fill. Storages are the
-keys, since views, `.data` and tied weights share one.
+have seen no use of it since. Only a private storage can have a pending fill. It is locked from the
+start, since an address that left unseen before the fill would be as harmful as one that left after.
+Storages are the keys, since views, `.data` and tied weights share one.
 """
 
 import os
@@ -13,25 +14,10 @@ from collections.abc import Callable
 import torch
 
 from .. import _native
+from ._locks import set_locked
 from ._pending import PendingFill
 
 Storage = torch.UntypedStorage
-
-_UNSEEN_USE = (
-    "trimtab.torch.deferred_init() has put off this tensor's random fill, and cannot see this way "
-    "of using it. Call the tensor's data_ptr() first, or use it after the block."
-)
-
-
-def _set_locked(storage: Storage, locked: bool) -> None:
-    """Makes PyTorch refuse to give out the address, so that no route goes wrong in silence."""
-    unlock = getattr(torch._C, "_clear_storage_data_ptr_access_error_msg", None)
-    if unlock is None:
-        return
-    if locked:
-        torch._C._set_storage_data_ptr_access_error_msg(storage._cdata, _UNSEEN_USE)
-    else:
-        unlock(storage._cdata)
 
 
 class Ledger:
@@ -64,14 +50,15 @@ class Ledger:
         with self.lock:
             _native.arm_tripwires(True)
             self._private[storage] = fill
-            _set_locked(storage, fill is not None)
+            set_locked(storage, True)
 
     def overwrite(self, storage: Storage, write: Callable[[], object]) -> object:
-        """Drops the pending fill. After a refusal or an interrupt, `write` has had no effect."""
+        """Drops the pending fill, and the privacy. If `write` raises, both stay."""
         with self.lock:
             fill = self.pending(storage)
             try:
-                self.add(storage)
+                set_locked(storage, False)
+                del self._private[storage]
                 return write()
             except BaseException:
                 self.add(storage, fill)
@@ -82,7 +69,8 @@ class Ledger:
 
         def note() -> None:
             fill.draw.note.take(storage.data_ptr(), call)
-            self.add(storage, fill if fill.draw.note.taken else None)
+            if fill.draw.note.taken:
+                self.add(storage, fill)
 
         self.overwrite(storage, note)
 
@@ -90,7 +78,7 @@ class Ledger:
         """Runs the pending fill, if any. The storage is no longer private."""
         with self.lock:
             fill = self.pending(storage)
-            _set_locked(storage, False)
+            set_locked(storage, False)
             if fill is not None:
                 fill.write_to(storage)
             self._private.pop(storage, None)
@@ -116,7 +104,7 @@ class Ledger:
             except Exception:
                 # As when memory has run out. Any use of the tensor will raise.
                 self._private.pop(storage, None)
-                _set_locked(storage, True)
+                set_locked(storage, True)
             return error
         return None
 

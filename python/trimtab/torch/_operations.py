@@ -130,6 +130,8 @@ def _convert(tensor: torch.Tensor, options: Options) -> torch.Tensor | None:
         fill = None if storage is None else ledger.pending(storage)
         if fill is None or fill.dtype != tensor.dtype:
             return None
+        if fill.draw.float_mode != _native.float_mode():
+            return None
         result = torch.empty_strided(tensor.size(), tensor.stride(), dtype=dtype, device="cpu")
         ledger.add(result.untyped_storage(), fill.converted(dtype))
         return result
@@ -150,9 +152,13 @@ def _is_plain_cpu_draw(options: Options) -> bool:
     )
 
 
+def perform_at_once(operator: Operator, arguments: Arguments, options: Options) -> object:
+    if operator not in _VIEWS:
+        use([*arguments, *options.values()])
+    return operator(*arguments, **options)
+
+
 def perform(operator: Operator, arguments: Arguments, options: Options) -> object:
-    if operator in _VIEWS:
-        return operator(*arguments, **options)
     if operator in _FACTORIES:
         return _made(operator(*arguments, **options))
     if operator in _FILLS or operator in _OVERWRITES:
@@ -163,5 +169,4 @@ def perform(operator: Operator, arguments: Arguments, options: Options) -> objec
         converted = _convert(arguments[0], options)
         if converted is not None:
             return converted
-    use([*arguments, *options.values()])
-    return operator(*arguments, **options)
+    return perform_at_once(operator, arguments, options)

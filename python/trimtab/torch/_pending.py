@@ -7,13 +7,23 @@ from collections.abc import Callable, Iterator
 import torch
 
 from .. import _native
-from ._running import running_fills
+from ._running import Watch, running_fills
+
+
+@contextlib.contextmanager
+def _in_float_mode(mode: int) -> Iterator[None]:
+    outer = _native.float_mode()
+    try:
+        _native.set_float_mode(mode)
+        yield
+    finally:
+        _native.set_float_mode(outer)
 
 
 @contextlib.contextmanager
 def unobserved() -> Iterator[None]:
     """Hides Trimtab's own operations from tripwires, modes, `torch.func` and `torch.jit.trace`."""
-    watched = _native.set_watched(True)
+    watch = _native.set_watch(Watch.HANDLING)
     tracing = getattr(torch._C, "_get_tracing_state", lambda: None)()
     if tracing is not None:
         torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
@@ -27,7 +37,7 @@ def unobserved() -> Iterator[None]:
     finally:
         if tracing is not None:
             torch._C._set_tracing_state(tracing)  # type: ignore[attr-defined]
-        _native.set_watched(watched)
+        _native.set_watch(watch)
 
 
 class Draw:
@@ -41,6 +51,7 @@ class Draw:
         self._parameters = parameters
         self._layout = (tensor.size(), tensor.stride())
         self.dtype = tensor.dtype
+        self.float_mode = _native.float_mode()  # Rounding, and `set_flush_denormal`.
 
     def run(self, flat: torch.Tensor) -> None:
         generator = torch.Generator()
@@ -68,7 +79,7 @@ class PendingFill:
 
     def write_to(self, storage: torch.UntypedStorage) -> None:
         # A tensor of our own has its own version counter, so autograd sees no late change.
-        with unobserved():
+        with unobserved(), _in_float_mode(self.draw.float_mode):
             target = torch.empty(0, dtype=self.dtype, device="cpu").set_(storage)
             if not self.conversions:
                 self.draw.run(target)

@@ -1,11 +1,20 @@
-"""Has the core take this thread's large fills."""
+"""This thread's state in the core: whether its large fills are taken, and its calls watched."""
 
 import contextlib
+import enum
 import functools
 from collections.abc import Iterator
 from types import ModuleType
 
 from .. import _native
+
+
+class Watch(enum.IntEnum):
+    """What the modes are doing on a thread. src/hooks/pytorch/interface.hpp describes each."""
+
+    OFF = 0
+    ON = 1
+    HANDLING = 2
 
 
 @contextlib.contextmanager

@@ -1,11 +1,15 @@
 """Sees to it that no use of a tensor goes unnoticed while fills are put off.
 
-A dispatch mode sees this thread's operators, and a function mode its other ways to a tensor's
-memory. The core's tripwires report the rest: other threads, DLPack, extensions and torch.compile.
+A function mode sees this thread's calls from Python, and a dispatch mode its operators. The core's
+tripwires report the rest: other threads, DLPack, extensions and torch.compile.
+
+PyTorch takes other algorithms under any mode, whose last bits differ. So a call that computes runs
+without the modes, and code that asks whether there is one is told that there is none.
 """
 
 import contextlib
 import functools
+import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -17,12 +21,28 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from .. import _native
 from ._functions import Reach, reach_of
 from ._ledger import ledger
-from ._operations import Arguments, Operator, Options, aten, overrides_dispatch, perform, use
+from ._locks import can_lock, explaining_refusals
+from ._operations import (
+    Arguments,
+    Operator,
+    Options,
+    aten,
+    overrides_dispatch,
+    perform,
+    perform_at_once,
+    use,
+)
+from ._running import Watch
 
 
-def _is_top_dispatch_mode(mode: object) -> bool:
-    depth = torch._C._len_torch_dispatch_stack()
-    return depth > 0 and torch._C._get_dispatch_stack_at(depth - 1) is mode
+def _is_only_dispatch_mode(mode: object) -> bool:
+    return torch._C._len_torch_dispatch_stack() == 1 and torch._C._get_dispatch_stack_at(0) is mode
+
+
+def _pop_function_modes() -> list[object]:
+    """From the bottom up."""
+    depth = torch._C._len_torch_function_stack()
+    return [torch._C._pop_torch_function_stack() for _ in range(depth)][::-1]
 
 
 class _FunctionMode(TorchFunctionMode):
@@ -34,33 +54,61 @@ class _FunctionMode(TorchFunctionMode):
         self, func: Any, types: Any, args: Arguments = (), kwargs: Options | None = None
     ) -> Any:
         options = kwargs or {}
-        reach = reach_of(func, types, args)
+        if torch._C._len_torch_function_stack():
+            return self._call_from_the_bottom(func, args, options)
         excluded = torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.Python)
-        if reach is Reach.ANYTHING or excluded or not torch._C._len_torch_dispatch_stack():
-            return _call_deferring_nothing(func, args, options)
-        if reach is not Reach.OPERATORS:
+        if excluded or not _is_only_dispatch_mode(self._operators):
+            ledger.settle_all()
+            return func(*args, **options)
+        reach = reach_of(func, types, args)
+        if reach is Reach.ANYTHING:
+            ledger.settle_all()
+        outer, deferred = _native.watch(), _thread.defers
+        try:
+            _native.set_watch(Watch.OFF if reach is Reach.ANYTHING else Watch.HANDLING)
+            _thread.defers = reach is Reach.OPERATORS
+            if reach is Reach.OPERATORS:
+                return func(*args, **options)
             with torch._C.DisableTorchFunction():
                 use([*args, *options.values()])
-        if reach is not Reach.ARGUMENTS_ONLY or not _is_top_dispatch_mode(self._operators):
-            return func(*args, **options)
-        # Under any dispatch mode, some functions take another algorithm or skip a check.
+            return self._call_without_dispatch_mode(func, args, options)
+        finally:
+            _thread.defers = deferred
+            _native.set_watch(outer)
+
+    def _call_without_dispatch_mode(self, func: Any, args: Arguments, options: Options) -> Any:
         try:
             torch._C._pop_torch_dispatch_stack(None)
             return func(*args, **options)
         finally:
-            if not _is_top_dispatch_mode(self._operators):
+            if not _is_only_dispatch_mode(self._operators):
                 torch._C._push_on_torch_dispatch_stack(self._operators)
 
+    def _call_from_the_bottom(self, func: Any, args: Arguments, options: Options) -> Any:
+        """Lets the modes below go first, so that this one sees what they do.
 
-def _call_deferring_nothing(func: Any, args: Arguments, options: Options) -> Any:
-    if ledger:
-        ledger.settle_all()
-    outer = _thread.defers
-    try:
-        _thread.defers = False
-        return func(*args, **options)
-    finally:
-        _thread.defers = outer
+        It cannot stay there, since `torch.device` expects the bottom for its own mode.
+        """
+        try:
+            for mode in [self, *_pop_function_modes()]:
+                torch._C._push_on_torch_function_stack(mode)
+            return func(*args, **options)
+        finally:
+            self.leave_stack()
+
+    def leave_stack(self) -> None:
+        for mode in _pop_function_modes():
+            if mode is not self:
+                torch._C._push_on_torch_function_stack(mode)
+
+
+def _hides_function_mode() -> bool:
+    """Whether the caller of `has_torch_function` is to be answered as if there were no mode."""
+    if torch._C._len_torch_function_stack() != 1:
+        return False
+    # `backward` and `grad` must hand themselves to the mode, which cannot see the engine.
+    from_autograd = sys._getframe(1).f_globals is vars(torch.autograd)
+    return not from_autograd and isinstance(torch._C._get_function_stack_at(0), _FunctionMode)
 
 
 class _DispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
@@ -73,16 +121,22 @@ class _DispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
     def __torch_dispatch__(
         self, func: Operator, types: Any, args: Arguments = (), kwargs: Options | None = None
     ) -> Any:
-        options = kwargs or {}
+        outer = _native.watch()
+        try:
+            _native.set_watch(Watch.HANDLING)
+            return self._handle(func, types, args, kwargs or {})
+        finally:
+            _native.set_watch(outer)
+
+    def _handle(self, func: Operator, types: Any, args: Arguments, options: Options) -> Any:
         # Other modes, subclasses and custom operators run code of their own, which this mode does
         # not see.
         foreign = any(map(overrides_dispatch, types)) or func.namespace != "aten"
-        paused = _thread.modes is None or not _thread.defers
-        if foreign or paused or torch._C._len_torch_dispatch_stack():
-            if ledger and func.namespace not in ("prim", "profiler"):
+        if foreign or torch._C._len_torch_dispatch_stack():
+            if func.namespace not in ("prim", "profiler"):
                 ledger.settle_all()
             return func(*args, **options)
-        if func.overloadpacket is aten.to:
+        if func.overloadpacket is aten.to and _thread.defers:
             # Under inference_mode it arrives whole, where otherwise its parts do.
             torch._C._push_on_torch_dispatch_stack(self)
             try:
@@ -90,7 +144,7 @@ class _DispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
             finally:
                 torch._C._pop_torch_dispatch_stack(None)
         with torch._C.DisableTorchFunction():
-            return perform(func, args, options)
+            return (perform if _thread.defers else perform_at_once)(func, args, options)
 
 
 class _Modes:
@@ -104,18 +158,14 @@ class _Modes:
         torch._C._push_on_torch_function_stack(self._function)
         torch._C._push_on_torch_dispatch_stack(self._dispatch)
         _thread.modes = self
-        _native.set_watched(True)
+        _native.set_watch(Watch.ON)
 
     def remove(self) -> None:
         """Other modes may lie on top, and a mode is off its stack while it handles a call."""
-        _native.set_watched(False)
-        _thread.modes = None
-        c = torch._C
-        functions = [c._pop_torch_function_stack() for _ in range(c._len_torch_function_stack())]
-        for mode in reversed(functions):
-            if mode is not self._function:
-                c._push_on_torch_function_stack(mode)
+        _native.set_watch(Watch.OFF)
+        self._function.leave_stack()
 
+        c = torch._C
         stack = [c._get_dispatch_stack_at(i) for i in range(c._len_torch_dispatch_stack())]
         if self._dispatch in stack:
             position = stack.index(self._dispatch)
@@ -127,7 +177,9 @@ class _Modes:
 
 class _Thread(threading.local):
     modes: _Modes | None = None
-    defers = True
+    # Only within a call of `Reach.OPERATORS`: other native code may use the addresses of the
+    # tensors that it makes.
+    defers = False
 
 
 _thread = _Thread()
@@ -140,8 +192,12 @@ def _on_alarm(compiled: bool) -> None:
 
 
 @functools.cache
-def _has_tripwires() -> bool:
-    return _native.lay_tripwires(_on_alarm)
+def _can_watch() -> bool:
+    return (
+        can_lock()
+        and _native.lay_tripwires(_on_alarm)
+        and _native.hide_function_mode(torch._C, _hides_function_mode)
+    )
 
 
 def _is_inside_compiled_code() -> bool:
@@ -151,15 +207,17 @@ def _is_inside_compiled_code() -> bool:
 
 @contextlib.contextmanager
 def watching() -> Iterator[None]:
-    if _thread.modes is not None or _is_inside_compiled_code() or not _has_tripwires():
+    if _thread.modes is not None or _is_inside_compiled_code() or not _can_watch():
         yield
         return
     modes = _Modes()
     try:
         modes.push()
-        yield
+        with explaining_refusals():
+            yield
     finally:
         try:
+            _thread.modes = None
             modes.remove()
         finally:
             ledger.settle_all()

@@ -114,7 +114,8 @@ constexpr Interface kInterface{
     .set_note = set_note,
     .lay_tripwires = lay_tripwires,
     .arm = arm,
-    .set_watched = set_watched,
+    .set_watch = set_watch,
+    .watch = watch,
     .count_dropped = count_dropped,
     .attach_cuda = attach_cuda,
 };

@@ -8,7 +8,7 @@
 
 namespace trimtab::hooks::pytorch {
 
-inline constexpr std::uint32_t kRevision = 2;
+inline constexpr std::uint32_t kRevision = 3;
 
 /// A request that the next large fill at `data` only advance the generator.
 struct Note {
@@ -21,6 +21,14 @@ struct Note {
 enum class Alarm : std::uint8_t {
   kAccess,    ///< Any tensor's memory may be used.
   kCompiled,  ///< The same, by torch.compile, which does not work under a dispatch mode.
+};
+
+/// What `deferred_init`'s modes are doing on a thread.
+enum class Watch : std::uint8_t {
+  kOff,       ///< They are absent, so any call of PyTorch raises the alarm.
+  kOn,        ///< A call that the function mode misses raises it. Kernels see no dispatch mode.
+  kHandling,  ///< They have judged the call that is under way, which raises no alarm.
+  kHidden,    ///< The same, and PyTorch is told that there is no function mode.
 };
 
 struct Interface {
@@ -37,9 +45,9 @@ struct Interface {
   bool (*lay_tripwires)(void (*handler)(Alarm alarm));
   /// Whether `Alarm::kAccess` is raised.
   void (*arm)(bool armed);
-  /// Says whether modes see this thread's calls, which then raise no alarm, and returns what was
-  /// said before.
-  bool (*set_watched)(bool watched);
+  /// Sets this thread's, and returns what it had.
+  Watch (*set_watch)(Watch watch);
+  Watch (*watch)();
 
   void (*count_dropped)();
 

@@ -9,7 +9,14 @@
 namespace trimtab::hooks::pytorch {
 namespace {
 
-enum class Route : std::uint8_t { kAnyCall, kExport, kExtension, kCompiler };
+enum class Route : std::uint8_t {
+  kPythonCall,
+  kScriptCall,
+  kExport,
+  kExtension,
+  kCompiler,
+  kKernel,
+};
 
 struct Tripwire {
   Route route;
@@ -19,9 +26,9 @@ struct Tripwire {
 /// Each takes at most six integers or pointers, and returns at most one.
 constexpr auto kTripwires = std::to_array<Tripwire>({
     // Every function, method and property that Python calls asks this first.
-    {Route::kAnyCall, "_ZN2at4impl27torch_function_mode_enabledEv"},
+    {Route::kPythonCall, "_ZN2at4impl27torch_function_mode_enabledEv"},
     // A TorchScript function asks this.
-    {Route::kAnyCall, "_ZN5torch3jit6tracer15getTracingStateEv"},
+    {Route::kScriptCall, "_ZN5torch3jit6tracer15getTracingStateEv"},
     {Route::kExport, "_ZN2at8toDLPackERKNS_6TensorE"},
     {Route::kExport, "_ZN2at17toDLPackVersionedERKNS_6TensorE"},
     {Route::kExport, "_ZN2at25toDLPackVersionedReadOnlyERKNS_6TensorE"},
@@ -42,15 +49,20 @@ constexpr auto kTripwires = std::to_array<Tripwire>({
     // It turns an argument of a pybind11 function into an at::Tensor.
     {Route::kExtension, "_ZN8pybind116detail11type_casterIN2at6TensorEvE4loadENS_6handleEb"},
     {Route::kCompiler, "_PyInterpreterState_SetEvalFrameFunc"},
+    // If this is true, composite kernels and derivatives avoid their fused and in-place paths.
+    {Route::kKernel, "_ZN3c104impl21dispatch_mode_enabledEv"},
 });
+
+constexpr std::string_view kDispatchModeCount = "_ZN3c104impl20TorchDispatchModeTLS9stack_lenEv";
 
 using Function = Address (*)(Address, Address, Address, Address, Address, Address);
 
 constinit std::array<Address, kTripwires.size()> originals{};
+constinit Address dispatch_mode_count = 0;
 constinit std::atomic<void (*)(Alarm)> alarm_handler = nullptr;
 constinit std::atomic<bool> is_armed = false;
 constinit std::atomic<bool> sees_every_call = false;
-constinit thread_local bool is_watched = false;
+constinit thread_local Watch this_watch = Watch::kOff;
 constinit thread_local bool in_handler = false;
 
 void raise_alarm(Alarm alarm) {
@@ -59,12 +71,27 @@ void raise_alarm(Alarm alarm) {
   in_handler = false;
 }
 
+bool has_only_our_dispatch_mode() {
+  return this_watch == Watch::kOn && dispatch_mode_count != 0 &&
+         reinterpret_cast<std::int64_t (*)()>(dispatch_mode_count)() == 1;
+}
+
+bool misses_python_call(Address function_mode_enabled) {
+  return this_watch == Watch::kOff ||
+         (this_watch == Watch::kOn && !reinterpret_cast<bool (*)()>(function_mode_enabled)());
+}
+
 template <std::size_t kIndex>
 Address trip(Address a, Address b, Address c, Address d, Address e, Address f) {
   constexpr Route kRoute = kTripwires[kIndex].route;
-  if (kRoute == Route::kCompiler && is_watched) {
+  if constexpr (kRoute == Route::kKernel) {
+    if (has_only_our_dispatch_mode()) return 0;
+  } else if constexpr (kRoute == Route::kPythonCall) {
+    if (this_watch == Watch::kHidden) return 0;
+    if (is_armed && misses_python_call(originals[kIndex])) raise_alarm(Alarm::kAccess);
+  } else if (kRoute == Route::kCompiler && this_watch != Watch::kOff) {
     raise_alarm(Alarm::kCompiled);
-  } else if (is_armed && (kRoute != Route::kAnyCall || !is_watched)) {
+  } else if (is_armed && (kRoute != Route::kScriptCall || this_watch == Watch::kOff)) {
     raise_alarm(Alarm::kAccess);
   }
   return reinterpret_cast<Function>(originals[kIndex])(a, b, c, d, e, f);
@@ -76,14 +103,13 @@ constexpr auto kReplacements = []<std::size_t... kIndices>(std::index_sequence<k
 
 void lay_in(const os::ElfObject& object) {
   const bool in_binding = is_python_binding(object);
-  // PyTorch's other libraries have a great many slots, and none of these.
-  if (!in_binding && object.file_name().starts_with("libtorch_c")) return;
   object.for_each_slot([&](const os::ImportSlot& slot) {
     const std::string_view symbol = slot.symbol;
     for (std::size_t i = 0; i < kTripwires.size(); ++i) {
       const Route route = kTripwires[i].route;
-      // PyTorch's own pybind11 functions look at a tensor's description.
-      if (in_binding == (route == Route::kExtension)) continue;
+      // PyTorch's own pybind11 functions look at a tensor's description, and its binding must know
+      // of the dispatch mode in order to call it.
+      if (in_binding == (route == Route::kExtension || route == Route::kKernel)) continue;
       if (symbol != kTripwires[i].symbol || originals[i] == 0) continue;
       const bool laid = os::exchange_slot(object, slot.place, os::read_pointer(slot.place),
                                           reinterpret_cast<Address>(kReplacements[i]));
@@ -97,6 +123,7 @@ void lay_in_new_objects(const os::LoadedObjects& objects, std::uint64_t earlier)
     for (std::size_t i = 0; i < kTripwires.size(); ++i) {
       if (originals[i] == 0) originals[i] = object.definition_of(kTripwires[i].symbol);
     }
+    if (dispatch_mode_count == 0) dispatch_mode_count = object.definition_of(kDispatchModeCount);
   });
   objects.for_each_since(earlier, lay_in);
 }
@@ -111,6 +138,8 @@ bool lay_tripwires(void (*handler)(Alarm alarm)) {
 
 void arm(bool armed) { is_armed = armed; }
 
-bool set_watched(bool watched) { return std::exchange(is_watched, watched); }
+Watch set_watch(Watch watch) { return std::exchange(this_watch, watch); }
+
+Watch watch() { return this_watch; }
 
 }  // namespace trimtab::hooks::pytorch
