@@ -182,8 +182,8 @@ void create() {
                  heap().count_small_blocks(change, latest_size);
                },
            .expect_growth =
-               [](std::size_t size) {
-                 if (!os::in_own_call()) heap().expect_growth(size);
+               [](std::size_t size, bool is_block) {
+                 if (!os::in_own_call()) heap().expect_growth(size, is_block);
                },
            .tune = tune,
            .usage = [] { return heap().usage(); },

@@ -38,8 +38,8 @@ struct HeapHooks {
   bool over_glibc;
   /// The bytes in use in glibc have changed by this much, lately by a block of `latest_size`.
   void (*count_small_blocks)(std::ptrdiff_t change, std::size_t latest_size);
-  /// The program has mapped this many bytes, which it may be about to touch.
-  void (*expect_growth)(std::size_t size);
+  /// The program has got a block or a mapping of this size, which it may be about to touch.
+  void (*expect_growth)(std::size_t size, bool is_block);
   /// The program has called mallopt(3).
   void (*tune)(int parameter, std::size_t value);
   memory::MallocUsage (*usage)();

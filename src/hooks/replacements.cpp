@@ -153,7 +153,7 @@ Result on_change(void* start, std::size_t size, Rest... rest) {
 template <Function function>
 void* on_mmap(void* start, std::size_t size, int protection, int flags, int file, off_t offset) {
   if ((flags & MAP_FIXED) != 0) heap->note_change(start, size);
-  if (protection != PROT_NONE) heap->expect_growth(size);
+  if (protection != PROT_NONE) heap->expect_growth(size, /*is_block=*/false);
   return call_original<void*>(function, start, size, protection, flags, file, offset);
 }
 

@@ -45,7 +45,7 @@ inline void add(const HeapHooks& heap, std::ptrdiff_t change, std::ptrdiff_t siz
 inline void allocated(const HeapHooks& heap, const void* block) {
   const Header header(block);
   if (header.is_mapped()) [[unlikely]]
-    return heap.expect_growth(header.size());
+    return heap.expect_growth(header.size(), /*is_block=*/true);
   add(heap, header.size(), header.size());
 }
 
@@ -58,7 +58,7 @@ inline void freeing(const HeapHooks& heap, const void* block) {
 inline void resized(const HeapHooks& heap, Header before, const void* block) {
   const Header after(block);
   if (after.is_mapped() && after.size() > before.size())
-    heap.expect_growth(after.size() - before.size());
+    heap.expect_growth(after.size() - before.size(), /*is_block=*/true);
   add(heap, (after.is_mapped() ? 0 : after.size()) - (before.is_mapped() ? 0 : before.size()),
       before.size());
 }

@@ -67,13 +67,13 @@ void* MallocHeap::allocate(const MallocRequest& request) {
   Range unclear = run != nullptr && request.zeroed ? run->range : Range{};
   if (run == nullptr) run = take_run(span, request, kind, unclear);
   if (run == nullptr) return nullptr;
+  const bool is_empty = unclear.empty() && request.origin != Origin::kOutput && run->clean;
   if (unclear.size >= kHostPageSize) {
     host_.zero(unclear);
   } else if (!unclear.empty()) {
     std::memset(pointer_to(unclear.start), 0, unclear.size);
-  } else if (request.origin != Origin::kOutput) {
-    expect_growth(span);
   }
+  if (is_empty) expect_growth(span, /*is_block=*/true);
   const Address block = run->range.start + stagger(*run, request);
   run->block.store(block, std::memory_order_relaxed);
   return pointer_to(block);
@@ -267,7 +267,7 @@ void MallocHeap::free(Run* run, bool from_before_fork) {
     disposal = Disposal::kRelease;
   }
   core_.pages_.free(run, disposal);
-  if (gives_back && !mapped) given_back_ += core_.pages_.discard_warm();
+  if (gives_back && !mapped && surplus() > kLittleCached) core_.pages_.discard_warm();
 }
 
 /// A block that glibc would give back at once must come to `free`, unless the heap is caching.

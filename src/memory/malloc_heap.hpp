@@ -54,8 +54,9 @@ class MallocHeap final : private CachePolicy {
   /// For a process that may have run out of mappings. False if the heap had none to spare.
   bool give_up_spare_mappings();
 
-  /// The program has mapped this many bytes, which it may be about to touch.
-  void expect_growth(std::size_t size);
+  /// The program has got this many bytes, which it may be about to touch. It mostly does so with a
+  /// block, and at up to 10 GB/s, so the cache makes way for that at once. A mapping is watched.
+  void expect_growth(std::size_t size, bool is_block);
   /// The bytes in use in glibc's arenas have changed by this much, lately by a block of this size.
   void count_small_blocks(std::ptrdiff_t change, std::size_t latest_size);
   /// Follows mallopt(3).
@@ -68,6 +69,9 @@ class MallocHeap final : private CachePolicy {
 
  private:
   using Visit = HeapCore::Visit;
+
+  /// This much may stay cached unwatched. Fifty idle workers may keep 64 MiB together.
+  static constexpr std::size_t kLittleCached = kMiB;
 
   // malloc_heap.cpp
   [[nodiscard]] std::size_t span_for(std::size_t size) const;
@@ -88,7 +92,8 @@ class MallocHeap final : private CachePolicy {
   void note_reuse(std::size_t size, bool given_back_by_glibc);
   [[nodiscard]] std::size_t surplus();
   std::size_t note_peak();
-  Growth keep_within_peak() override;
+  Growth keep_within_peak() override { return make_way_for(0); }
+  Growth make_way_for(std::size_t growth);
   [[nodiscard]] bool needs_housekeeper(std::size_t cached) override;
   [[nodiscard]] bool has_other_spare() const override;
   void before_fork() override;

@@ -13,11 +13,9 @@ namespace {
 using namespace std::chrono_literals;
 
 /// A process with one thread starts to cache, and so gets a second, once it has filled this much
-/// again that it had given back. That has cost it 5 to 10 ms.
-constexpr std::size_t kReuseThatPays = 16 * kMiB;
+/// again that it had given back. That has cost it 2 to 4 ms, as it would under glibc.
+constexpr std::size_t kReuseThatPays = 8 * kMiB;
 
-/// More than this is watched by the housekeeper. Fifty idle workers may keep 64 MiB together.
-constexpr std::size_t kLittleCached = kMiB;
 /// glibc's own spare memory is worth a thread from this much, in a process that has threads.
 constexpr std::size_t kMuchSpare = 8 * kMiB;
 /// In one that has none, the atomic instructions that a thread brings would slow smaller blocks.
@@ -69,41 +67,41 @@ std::size_t MallocHeap::note_peak() {
   return resident;
 }
 
-Growth MallocHeap::keep_within_peak() {
+Growth MallocHeap::make_way_for(std::size_t growth) {
   core_.evict_all_parked();
   if (surplus() < kOverPeak) return Growth::kHarmless;
   const std::size_t resident = note_peak();
   const std::size_t limit = peak_resident_ + kOverPeak + peak_resident_ / kOverPeakDivisor;
   const bool grew = resident >= std::exchange(last_resident_, resident) + kGrowthBetweenLooks;
-  if (resident > limit) {
-    const std::size_t excess = std::min(resident - limit + kOverPeak, surplus());
+  if (resident + growth > limit) {
+    const std::size_t excess = std::min(resident + growth - limit + kOverPeak, surplus());
     last_resident_ -= std::min(resident, core_.pages_.release_dirty(excess));
   }
   return grew || os::now() < watch_until_.load() ? Growth::kUnderWay : Growth::kPossible;
 }
 
-void MallocHeap::expect_growth(std::size_t size) {
+void MallocHeap::expect_growth(std::size_t size, bool is_block) {
   if (last_cached_.load(std::memory_order_relaxed) < kOverPeak ||
       (unchecked_growth_ += size) < kGrowthBetweenLooks) {
     return;
   }
   const os::Duration now = os::now();
-  if (now < next_check_.load()) return;
+  const bool is_large = size >= kOverPeak;
+  if (now < next_check_.load() && !(is_large && is_block)) return;
   next_check_ = now + kTimeBetweenLooks;
   unchecked_growth_ = 0;
   {
     const Visit visit(core_, /*wait_for_fork=*/false);
-    if (!visit || keep_within_peak() == Growth::kHarmless) return;
+    if (!visit || make_way_for(is_block ? size : 0) == Growth::kHarmless) return;
   }
-  // Small blocks are touched as they come, and a large range only later.
-  if (size >= 2 * kOverPeak && watch_until_.exchange(now + kGrowthDelay) < now)
+  if (is_large && !is_block && watch_until_.exchange(now + kGrowthDelay) < now)
     housekeeper::rouse();
 }
 
 void MallocHeap::count_small_blocks(std::ptrdiff_t change, std::size_t latest_size) {
   const os::KeptErrno kept;
   glibc_heap::count(change);
-  if (change > 0) return expect_growth(change);
+  if (change > 0) return expect_growth(change, /*is_block=*/true);
   const bool worth_a_thread =
       glibc_heap::is_multithreaded() || (glibc_heap::spare() >= housekeeper::kMuchCached &&
                                          latest_size >= kSmallestBlockWorthAThread);

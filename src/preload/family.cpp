@@ -38,7 +38,7 @@ constexpr hooks::HeapHooks kNoHeap{
     .make_room = [] { return false; },
     .over_glibc = false,
     .count_small_blocks = nullptr,
-    .expect_growth = [](std::size_t) {},
+    .expect_growth = [](std::size_t, bool) {},
     .tune = [](int, std::size_t) {},
     .usage = [] { return memory::MallocUsage{}; },
     .note_change = [](const void*, std::size_t) {},

@@ -41,7 +41,7 @@ constinit Next<void*(void*, size_t, size_t, int, ...)> next_mremap("mremap");
 void* map(Next<Map>& next, void* start, size_t size, int protection, int flags, int file,
           off_t offset) {
   if ((flags & MAP_FIXED) != 0) family().heap.note_change(start, size);
-  if (protection != PROT_NONE) family().heap.expect_growth(size);
+  if (protection != PROT_NONE) family().heap.expect_growth(size, /*is_block=*/false);
   void* result = next.get()(start, size, protection, flags, file, offset);
   // What the heap has cached may be all that stands in the way.
   if (result == MAP_FAILED && errno == ENOMEM && family().heap.make_room()) {
