@@ -37,6 +37,7 @@ trimtab_add_layer(hooks
     outputs/numpy.cpp
     outputs/numpy_tables.cpp
     outputs/pytorch.cpp
+    outputs/ufuncs.cpp
     outputs/wrappers.cpp
     patch_object.cpp
     process.cpp

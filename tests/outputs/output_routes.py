@@ -248,6 +248,7 @@ class Pytorch:
             "relu": x.relu,
             "matmul": lambda: x[: N // 64].view(-1, 1) @ x[:64].view(1, -1),
             "conv": lambda: torch.conv2d(image, filters),
+            "layer_norm": lambda: torch.layer_norm(x.view(-1, 1024), [1024]),
             "cat": lambda: torch.cat([x[:8], x]),
             "clone": x.clone,
             "to": lambda: x.to(torch.int32),

@@ -7,7 +7,7 @@ namespace trimtab::hooks::outputs {
 namespace {
 
 template <class Visit>
-bool for_each_value(const CPython& python, Address dict, Visit visit) {
+bool for_each_value(Address dict, Visit visit) {
   // A list of its own, since without the GIL another thread may change the dict.
   const Address values = python.dict_values(dict);
   if (values == 0) {
@@ -79,9 +79,9 @@ bool CPython::for_each_global(void (*visit)(Address object)) const {
   if (this_thread_state() == 0 || next_interpreter(first_interpreter()) != 0) return false;
   const int state = take_gil();
   bool whole = true;
-  const bool listed = for_each_value(*this, modules(), [&](Address module) {
+  const bool listed = for_each_value(modules(), [&](Address module) {
     if (is_subtype(type_of(module), module_type) == 0) return;
-    whole = for_each_value(*this, module_dict(module), visit) && whole;
+    whole = for_each_value(module_dict(module), visit) && whole;
   });
   release_gil(state);
   return listed && whole;

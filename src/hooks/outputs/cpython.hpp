@@ -69,4 +69,8 @@ struct CPython {
   bool for_each_global(void (*visit)(Address object)) const;
 };
 
+/// The process's. Nothing that uses it is in place before `find` has succeeded.
+// NOLINTNEXTLINE(bugprone-dynamic-static-initializers): it is constinit.
+constinit inline CPython python{};
+
 }  // namespace trimtab::hooks::outputs

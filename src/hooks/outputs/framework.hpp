@@ -1,6 +1,8 @@
+// What the wrapping of each framework needs.
 #pragma once
 
 #include <atomic>
+#include <cstring>
 #include <optional>
 
 #include "hooks/imports.hpp"
@@ -33,6 +35,22 @@ bool wrap_slot(const os::LoadedObjects& objects, const Candidate& candidate,
   const Address wrapper = wrap(*target);
   return wrapper != 0 &&
          os::exchange_slot(candidate.object, slot.place, os::read_pointer(slot.place), wrapper);
+}
+
+enum class Need : std::uint8_t { kRequired, kIfImported };
+
+/// The same for every slot of one function.
+template <class Wrap>
+bool wrap_import(const os::LoadedObjects& objects, const Candidate& candidate, const char* symbol,
+                 Wrap wrap, Need need = Need::kRequired) {
+  bool found = need == Need::kIfImported;
+  bool whole = true;
+  candidate.object.for_each_slot([&](const os::ImportSlot& slot) {
+    if (std::strcmp(slot.symbol, symbol) != 0) return;
+    found = true;
+    whole = wrap_slot(objects, candidate, slot, wrap) && whole;
+  });
+  return found && whole;
 }
 
 }  // namespace trimtab::hooks::outputs

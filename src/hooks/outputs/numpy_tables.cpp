@@ -21,8 +21,8 @@ constexpr int kTakesTuple = 0x03;   // METH_VARARGS | METH_KEYWORDS
 /// Each pattern is tried at every word, so it rules out most by their values before it reads text.
 class Search {
  public:
-  Search(const os::ElfObject& module, const CPython& python)
-      : module_(module), python_(python), variables_(module.variables().inner(sizeof(Address))) {}
+  explicit Search(const os::ElfObject& module)
+      : module_(module), variables_(module.variables().inner(sizeof(Address))) {}
 
   [[nodiscard]] NumpyTables run() const {
     NumpyTables found;
@@ -41,7 +41,7 @@ class Search {
         found.ndarray_type = words[2];
       } else if (are_ndarray_keywords(words)) {
         found.ndarray_keywords = place;
-      } else if (const Address type = place - (python_.header_words + 1) * sizeof(Address);
+      } else if (const Address type = place - (python.header_words + 1) * sizeof(Address);
                  words[1] < kKiB && is_type(type, "numpy.nditer")) {
         found.nditer_type = type;
       }
@@ -58,7 +58,7 @@ class Search {
   [[nodiscard]] bool is_type(Address type, std::string_view name) const {
     return type % sizeof(Address) == 0 && variables_.contains(type) &&
            variables_.contains(type + kTypeWords * sizeof(Address)) &&
-           module_.text_at(python_.field(type, TypeField::kName)) == name;
+           module_.text_at(python.field(type, TypeField::kName)) == name;
   }
 
   /// Empty unless this is a `PyMethodDef` of a function that takes keywords.
@@ -86,14 +86,11 @@ class Search {
   }
 
   const os::ElfObject& module_;
-  const CPython& python_;
   Range variables_;
 };
 
 }  // namespace
 
-NumpyTables find_numpy_tables(const os::ElfObject& module, const CPython& python) {
-  return Search(module, python).run();
-}
+NumpyTables find_numpy_tables(const os::ElfObject& module) { return Search(module).run(); }
 
 }  // namespace trimtab::hooks::outputs

@@ -25,6 +25,6 @@ struct NumpyTables {
   }
 };
 
-NumpyTables find_numpy_tables(const os::ElfObject& module, const CPython& python);
+NumpyTables find_numpy_tables(const os::ElfObject& module);
 
 }  // namespace trimtab::hooks::outputs

@@ -15,12 +15,12 @@ namespace {
 /// All of them, so that libtorch_cpu's hundred thousand slots are read once.
 constexpr auto kSymbols = [] {
   std::array<std::string_view, kEmptyKernels.size() + kEmptyEntries.size() + kOutputMakers.size() +
-                                   kOneDnnKernels.size()>
+                                   kOperatorKernels.size()>
       all;
   auto* next = std::ranges::copy(kEmptyKernels, all.begin()).out;
   next = std::ranges::copy(kEmptyEntries, next).out;
   next = std::ranges::copy(kOutputMakers, next).out;
-  std::ranges::copy(kOneDnnKernels, next);
+  std::ranges::copy(kOperatorKernels, next);
   return all;
 }();
 static_assert(kSymbols.size() + kEmptyEntries.size() <= kWrapperCount);
@@ -37,7 +37,7 @@ bool wrap_libtorch(const os::LoadedObjects& objects, const Candidate& candidate)
   bool failed = false;
   candidate.object.for_each_slot_of(kSymbols, [&](std::size_t index, const os::ImportSlot& slot) {
     const bool is_kernel = index < kEmptyKernels.size();
-    const bool is_wide = index >= kSymbols.size() - kOneDnnKernels.size();
+    const bool is_wide = index >= kSymbols.size() - kOperatorKernels.size();
     const bool done = wrap_slot(objects, candidate, slot, [&](Address target) {
       return make_wrapper(target, is_kernel ? Requester::kProgram : Requester::kOperator,
                           Precedence::kOutermost, is_wide ? StackWords::kTwenty : StackWords::kSix);

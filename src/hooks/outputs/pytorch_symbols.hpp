@@ -1,5 +1,5 @@
 // The functions of libtorch_cpu that tell who asks for a tensor. A mangled name fixes the
-// parameters, and so the words on the stack: at most six, except in `kOneDnnKernels`.
+// parameters, and so the words on the stack: at most six, except in `kOperatorKernels`.
 #pragma once
 
 #include <array>
@@ -24,6 +24,9 @@ inline constexpr auto kEmptyEntries = std::to_array<std::string_view>({
     "_ZN2at4_ops7resize_4callERKNS_6TensorEN3c108ArrayRefINS5_6SymIntEEESt8optionalINS5_12Mem"
     "oryFormatEE",
     "_ZN2at4_ops10resize_as_4callERKNS_6TensorES4_St8optionalIN3c1012MemoryFormatEE",
+    // Named tensors, which newer releases lack.
+    "_ZN2at4_ops11empty_names4callEN3c108ArrayRefIlEESt8optionalINS3_INS_7DimnameEEEES5_INS2_"
+    "10ScalarTypeEES5_INS2_6LayoutEES5_INS2_6DeviceEES5_IbES5_INS2_12MemoryFormatEE",
 });
 
 /// Kernels that pass a request on to one of those entries, and write nothing.
@@ -57,8 +60,15 @@ inline constexpr auto kOutputMakers = std::to_array<std::string_view>({
     "_ZN2at6native13resize_outputERKNS_6TensorEN3c108ArrayRefIlEE",
 });
 
-/// These take oneDNN's reordered operands and workspaces straight from the allocator.
-inline constexpr auto kOneDnnKernels = std::to_array<std::string_view>({
+/// Operators that go round all of the above. The norms call a kernel of `kEmptyKernels` themselves,
+/// and the others take oneDNN's operands and workspaces straight from the allocator.
+inline constexpr auto kOperatorKernels = std::to_array<std::string_view>({
+    "_ZN2at6native14layer_norm_cpuERKNS_6TensorEN3c108ArrayRefIlEERKSt8optionalIS1_ESA_d",
+    "_ZN2at6native23layer_norm_backward_cpuERKNS_6TensorES3_N3c108ArrayRefIlEES3_S3_RKSt8opti"
+    "onalIS1_ESA_St5arrayIbLm3EE",
+    "_ZN2at6native17native_group_normERKNS_6TensorERKSt8optionalIS1_ES7_lllld",
+    "_ZN2at6native26native_group_norm_backwardERKNS_6TensorES3_S3_S3_RKSt8optionalIS1_EllllSt"
+    "5arrayIbLm3EE",
     "_ZN2at6native12_convolutionERKNS_6TensorES3_RKSt8optionalIS1_EN3c108ArrayRefIlEESA_SA_bS"
     "A_lbbbb",
     "_ZN2at6native20convolution_backwardERKNS_6TensorES3_S3_N3c1016OptionalArrayRefIlEENS4_8A"

@@ -17,7 +17,7 @@ struct Wrapped {
   Requester requester;
   StackWords words;
 };
-static_assert(sizeof(Wrapped) == kStride && offsetof(Wrapped, words) == 10 && kWrapperCount == 40);
+static_assert(sizeof(Wrapped) == kStride && offsetof(Wrapped, words) == 10 && kWrapperCount == 48);
 
 }  // namespace trimtab::hooks::outputs
 
@@ -58,7 +58,7 @@ trimtab_wrappers:
   )"
 #if defined(__x86_64__)
   R"(
-  .rept 40
+  .rept 48
     endbr64
     lea trimtab_wrapped + .Lwrapped(%rip), %r11
     jmp 1f
@@ -98,7 +98,7 @@ trimtab_wrappers:
 #elif defined(__aarch64__)
   // `hint 34` is `bti c`. x8, the address of a result in memory, passes through untouched.
   R"(
-  .rept 40
+  .rept 48
     hint 34
     adrp x17, trimtab_wrapped + .Lwrapped
     add x17, x17, :lo12:trimtab_wrapped + .Lwrapped

@@ -10,7 +10,7 @@
 
 namespace trimtab::hooks::outputs {
 
-inline constexpr std::size_t kWrapperCount = 40;
+inline constexpr std::size_t kWrapperCount = 48;
 
 /// How many words of arguments the function takes on the stack, at most.
 enum class StackWords : std::uint8_t { kSix, kTwenty };
