@@ -26,8 +26,7 @@ void wrap_new_objects(const os::LoadedObjects& objects, std::uint64_t earlier) {
 void describe(os::Text& json, std::string_view key, std::optional<bool> covered) {
   if (!covered) return;
   json << ", \"" << key << "\": \""
-       << (*covered ? "covered" : "they cannot be told from the program's own blocks in this build")
-       << "\"";
+       << (*covered ? "covered" : "they cannot be told from the program's own blocks") << "\"";
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "hooks/outputs/cpython.hpp"
 
-#include <cstring>
 #include <optional>
 
 namespace trimtab::hooks::outputs {
@@ -45,11 +44,8 @@ bool CPython::find(const os::LoadedObjects& objects) {
   };
   look_up(parse_arguments, "PyArg_VaParseTupleAndKeywords");
   look_up(parse_sized_arguments, "_PyArg_VaParseTupleAndKeywords_SizeT");
-  look_up(tuple_size, "PyTuple_Size");
-  look_up(tuple_item, "PyTuple_GetItem");
   look_up(list_size, "PyList_Size");
   look_up(list_item, "PyList_GetItem");
-  look_up(text_length, "PyUnicode_GetLength");
   look_up(compare_text, "PyUnicode_CompareWithASCIIString");
   look_up(dict_values, "PyDict_Values");
   look_up(modules, "PyImport_GetModuleDict");
@@ -63,15 +59,6 @@ bool CPython::find(const os::LoadedObjects& objects) {
   look_up(take_gil, "PyGILState_Ensure");
   look_up(release_gil, "PyGILState_Release");
   return whole;
-}
-
-bool CPython::has_keyword(Address keywords, const char* name) const {
-  const auto length = static_cast<std::ptrdiff_t>(std::strlen(name));
-  for (std::ptrdiff_t i = tuple_size(keywords); i-- > 0;) {
-    const Address keyword = tuple_item(keywords, i);
-    if (text_length(keyword) == length && compare_text(keyword, name) == 0) return true;
-  }
-  return false;
 }
 
 bool CPython::for_each_global(void (*visit)(Address object)) const {

@@ -4,6 +4,7 @@
 #include <cstdarg>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "os/elf_loader.hpp"
 
@@ -21,7 +22,13 @@ struct MethodDefinition {
 };
 
 /// The fields of a `PyTypeObject`, in words after an object's header.
-enum class TypeField : std::uint8_t { kName = 1, kVectorcallOffset = 5, kHash = 13, kInit = 35 };
+enum class TypeField : std::uint8_t {
+  kName = 1,
+  kBasicSize = 2,
+  kVectorcallOffset = 5,
+  kHash = 13,
+  kInit = 35
+};
 
 /// Objects are addresses.
 struct CPython {
@@ -35,11 +42,8 @@ struct CPython {
 
   ParseArguments* parse_arguments;
   ParseArguments* parse_sized_arguments;
-  std::ptrdiff_t (*tuple_size)(Address tuple);
-  Address (*tuple_item)(Address tuple, std::ptrdiff_t index);
   std::ptrdiff_t (*list_size)(Address list);
   Address (*list_item)(Address list, std::ptrdiff_t index);
-  std::ptrdiff_t (*text_length)(Address text);
   int (*compare_text)(Address text, const char* ascii);
   Address (*dict_values)(Address dict);
   Address (*modules)();
@@ -61,8 +65,21 @@ struct CPython {
     return word_at(type, header_words + static_cast<std::size_t>(which));
   }
 
+  /// Of a tuple or a string.
+  [[nodiscard]] std::size_t length_of(Address object) const {
+    return word_at(object, header_words);
+  }
+
   /// Whether the keywords of a vectorcall, a tuple, have this one.
-  [[nodiscard]] bool has_keyword(Address keywords, const char* name) const;
+  [[nodiscard]] bool has_keyword(Address keywords, const char* name) const {
+    const std::size_t length = std::strlen(name);
+    const Address items = keywords + field(type_of(keywords), TypeField::kBasicSize);
+    for (std::size_t i = 0; i < length_of(keywords); ++i) {
+      const Address keyword = word_at(items, i);
+      if (length_of(keyword) == length && compare_text(keyword, name) == 0) return true;
+    }
+    return false;
+  }
 
   /// Visits each global of each imported module, under the GIL. False if it cannot: this is not a
   /// thread of Python's, or there are several interpreters.

@@ -33,6 +33,7 @@ constinit std::atomic<bool> misses_old_ufuncs = false;
 constinit thread_local bool is_constructing = false;
 
 template <CPython::ParseArguments* CPython::* kParse>
+// NOLINTNEXTLINE(modernize-avoid-variadic-functions): it stands in for one.
 int parse_arguments(Address arguments, Address keywords, const char* format, Address names, ...) {
   va_list results;
   va_start(results, names);
