@@ -4,6 +4,9 @@ The constants were fitted to plain runs on the machine of docs/performance/harm.
 how long programs are, but changing one changes the program that each seed gives.
 """
 
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 from statistics import mean
 
 from bench.harm.plan import Buffer, Pattern, Phase, Source
@@ -16,18 +19,19 @@ _NUMPY_HUGE_FROM = 4 << 20  # NumPy asks for huge pages from this size.
 _HUGE_PAGE = 2 << 20
 
 _FAULT = 1.6e-6
-_CLEARED_BYTE = 0.12e-9
-_WRITTEN_BYTE = 0.07e-9
+_CLEARED_BYTE = 0.05e-9
+_WRITTEN_BYTE = 0.025e-9
 _MAPPING = 12e-6
-_FORK = {"c": 0.3e-3, "python": 2.5e-3}
+_FORK = {"c": 0.12e-3, "python": 1.5e-3}
 _FORKED_BYTE = 12e-12
-_BLOCK = {"c": 0.15e-6, "python": 7e-6}
+_BLOCK = {"c": 0.06e-6, "python": 4e-6}
+_MOVE = {"c": 0.05e-6, "python": 1.5e-6}
 _BARRIER = {"c": 5e-6, "python": 30e-6}
-_OBJECT = {"c": 0.2e-6, "python": 0.6e-6}
+_OBJECT = {"c": 0.06e-6, "python": 0.25e-6}
 OBJECT_BYTES = {"c": 128, "python": 300}
 # The share of a reused block's pages that glibc has trimmed meanwhile. It varies from none to all.
-_TRIMMED = {Pattern.TEMPORARIES: 0.4, Pattern.HANDOFF: 0.4, Pattern.FORKS: 1, Pattern.GROWTH: 0.7}
-_TRIMMED_OTHERWISE = 0.1
+_TRIMMED = {Pattern.TEMPORARIES: 0.3, Pattern.HANDOFF: 0.4, Pattern.FORKS: 1, Pattern.GROWTH: 0.5}
+_TRIMMED_OTHERWISE = 0.05
 
 
 def _block_seconds(buffer: Buffer, language: str, fresh: float) -> float:
@@ -55,6 +59,18 @@ def _blocks_seconds(phase: Phase, language: str, fresh: float) -> float:
     return each * phase.width * phase.threads
 
 
+def _growth_seconds(phase: Phase, language: str, fresh: float) -> float:
+    most = phase.buffers[0].most
+    buffer = replace(phase.buffers[0], least=most)
+    # NumPy clears what a block gains. glibc copies a block that it has not mapped.
+    copied = most if language == "python" else min(most, ALWAYS_MAPPED)
+    whole = replace(buffer, least=copied, most=copied, divisor=1, stride=1)
+    seconds = max(_block_seconds(each, "c", fresh) for each in (buffer, whole))
+    moves = most / phase.detail if phase.detail else 1.7 * math.log2(most / 256)
+    move = _MOVE[language] + (most >= FIRST_MAPPED) * _MAPPING / 10
+    return (seconds + moves * move) * phase.width * phase.threads
+
+
 def first_step_seconds(phase: Phase, language: str) -> float:
     if phase.pattern == Pattern.OBJECTS:
         return step_seconds(phase, language, 0) + held_bytes(phase, language) / PAGE * _FAULT
@@ -66,18 +82,17 @@ def step_seconds(phase: Phase, language: str, kept: int) -> float:
     if phase.pattern == Pattern.OBJECTS:
         return phase.width * phase.threads * _OBJECT[language]
     pattern = Pattern(phase.pattern)
-    seconds = _blocks_seconds(phase, language, _TRIMMED.get(pattern, _TRIMMED_OTHERWISE))
+    too_small = held_bytes(phase, language) < FIRST_MAPPED * phase.threads
+    trimmed = 0 if too_small else _TRIMMED.get(pattern, _TRIMMED_OTHERWISE)
+    if pattern == Pattern.GROWTH:
+        return _growth_seconds(phase, language, trimmed)
+    seconds = _blocks_seconds(phase, language, trimmed)
     if pattern in (Pattern.QUEUE, Pattern.RANDOM):
         return seconds / phase.width
     if pattern == Pattern.HANDOFF:
         return seconds + 2 * phase.threads * _BARRIER[language]
     if pattern == Pattern.FORKS:
         return seconds * (1 + 1 / phase.width) + _FORK[language] + kept * _FORKED_BYTE
-    if pattern == Pattern.GROWTH:
-        most = phase.buffers[0].most
-        moves = most / phase.detail if phase.detail else most.bit_length()
-        move = _BLOCK[language] + (most >= FIRST_MAPPED) * _MAPPING / 6
-        return 2.5 * seconds + moves * move * phase.width * phase.threads
     return seconds
 
 
@@ -94,3 +109,8 @@ def held_bytes(phase: Phase, language: str) -> int:
 
 def kept_bytes(phase: Phase, language: str) -> int:
     return held_bytes(phase, language) // phase.detail if phase.pattern == Pattern.SURVIVORS else 0
+
+
+def peak_bytes(phases: Sequence[Phase], language: str) -> int:
+    passing = max(held_bytes(phase, language) - kept_bytes(phase, language) for phase in phases)
+    return passing + sum(kept_bytes(phase, language) for phase in phases)

@@ -13,11 +13,11 @@ KIB, MIB, GIB = 2**10, 2**20, 2**30
 
 _MOST_BYTES = 2 * GIB
 _MOST_SECONDS = {"c": 0.7, "python": 0.55}  # Python takes the rest to start.
-_SECONDS = {"c": (0.25, 0.45), "python": (0.15, 0.3)}
+_SECONDS = {"c": (0.35, 0.5), "python": (0.25, 0.4)}
 _MOST_WIDTH = 50_000
 
 _Sizes = tuple[int, int]
-_ANY, _SMALL, _LARGE = (KIB, GIB), (KIB, 256 * KIB), (2 * MIB, GIB)
+_ANY, _SMALL, _LARGE = (KIB, GIB), (KIB, MIB), (MIB, GIB)
 # Each phase's range of sizes, and whether it writes its blocks whole. None leaves that to chance.
 _STORIES: dict[str, Sequence[tuple[_Sizes, bool | None]]] = {
     "one loop": [(_ANY, None)],
@@ -84,12 +84,11 @@ def _phase(
 
 
 def _fits(phases: Sequence[Phase], language: str) -> bool:
-    kept = sum(costs.kept_bytes(phase, language) for phase in phases)
-    held = max(
-        costs.held_bytes(each, language) - costs.kept_bytes(each, language) for each in phases
-    )
     seconds = sum(costs.first_step_seconds(phase, language) for phase in phases)
-    return kept + held <= _MOST_BYTES and seconds <= _MOST_SECONDS[language]
+    loops = any(phase.pattern != Pattern.SURVIVORS for phase in phases)
+    least = 0 if loops else _SECONDS[language][0]
+    fits = costs.peak_bytes(phases, language) <= _MOST_BYTES
+    return fits and least <= seconds <= _MOST_SECONDS[language]
 
 
 def _draw_phases(pick: random.Random, plan: Plan) -> list[Phase]:
@@ -127,7 +126,9 @@ def _lengthen(phases: Sequence[Phase], language: str, seconds: float) -> Iterato
         if phase.pattern == Pattern.SURVIVORS:
             yield phase
         else:
-            steps = round(max(spare, 0.1) / loops / costs.step_seconds(phase, language, kept))
+            steps = round(
+                max(spare, seconds / 2) / loops / costs.step_seconds(phase, language, kept)
+            )
             yield replace(phase, steps=1 + steps)
 
 

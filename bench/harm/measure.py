@@ -4,6 +4,7 @@ A program prints the line "idle" when its work is done, waits for the end of its
 prints its result. The next program starts at that line, so no two work at once.
 """
 
+import mmap
 import os
 import select
 import shlex
@@ -24,6 +25,7 @@ from bench.process import SOURCE_DIR
 
 IDLE_SECONDS = 10.0
 _HUNG_SECONDS = 300
+_HUGE_PAGE = 2 << 20
 # No program starts while less than this is available, unless none is idling.
 _ROOM = 8 << 30
 
@@ -38,6 +40,27 @@ class Figures:
     idle: float  # Resident, at the end of the idle time.
     idle_pss: float  # The same, with each shared page divided among its holders.
     output: float  # A checksum.
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    command: Sequence[str]
+    environment: Mapping[str, str]
+    warm_bytes: int = 0  # About its peak, where its CPU time matters. See `_warm_free_memory`.
+
+
+def _warm_free_memory(size: int) -> None:
+    """Touches and frees `size` bytes, which the kernel then hands to the next program.
+
+    A virtual machine may return free pages to its host within seconds. Whoever touches them next
+    pays up to 70 times the usual cost of a huge page, and that would be the first run of a pair.
+    """
+    with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as pages:
+        with suppress(OSError):
+            pages.madvise(mmap.MADV_HUGEPAGE)
+        for at in range(0, size, _HUGE_PAGE):
+            pages[at] = 1
 
 
 class _Run:
@@ -149,16 +172,13 @@ class Launcher:
             return True
         return sum_fields("/proc/meminfo", ("MemAvailable:",)) < _ROOM
 
-    def run(
-        self,
-        command: Sequence[str],
-        environment: Mapping[str, str],
-        report: Callable[[Figures], None],
-    ) -> None:
+    def run(self, program: Program, report: Callable[[Figures], None]) -> None:
         """Returns when the program is idle. `report` is called later, in the order of the runs."""
         # Programs exit only here, since freeing their pages would disturb one that is at work.
         while self._idling and self._must_finish_oldest():
             self._finish_oldest()
-        run = _Run(command, environment)
+        if program.warm_bytes:
+            _warm_free_memory(program.warm_bytes)
+        run = _Run(program.command, program.environment)
         self._idling.append((run, report))
         run.work(self._idle_seconds)

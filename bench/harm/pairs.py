@@ -2,11 +2,12 @@
 
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from statistics import median
 
-from bench.harm.measure import Figures, Launcher
+from bench.harm.measure import Figures, Launcher, Program
 from bench.order import balanced
 
 RATIO = 1.03
@@ -16,13 +17,6 @@ _SLACKS = {"cpu": 0, "faults": SLACK // 4096, "peak": SLACK, "idle": SLACK}
 # A program that looks over a bound is run until it has the next of these numbers of pairs. Memory
 # varies little, so only CPU time calls for the last.
 _MEMORY_PAIRS, MOST_PAIRS = 3, 8
-
-
-@dataclass(frozen=True)
-class Program:
-    name: str
-    command: Sequence[str]
-    environment: Mapping[str, str]
 
 
 @dataclass
@@ -72,13 +66,13 @@ class Comparison:
         with Launcher(self._idle_seconds) as launcher:
             for program in programs:
                 pairs = self.pairs[program.name]
-                under_run = [self._trimtab, "run", "--", *program.command]
-                sides = [(program.command, pairs.plain), (under_run, pairs.trimtab)]
+                ours = replace(program, command=[self._trimtab, "run", "--", *program.command])
+                sides = [(program, pairs.plain), (ours, pairs.trimtab)]
                 for turn in range(len(pairs.plain), count):
                     if time.monotonic() > deadline:
                         return
-                    for command, runs in balanced(sides, turn + self._programs.index(program)):
-                        launcher.run(command, program.environment, runs.append)
+                    for side, runs in balanced(sides, turn + zlib.crc32(program.name.encode())):
+                        launcher.run(side, runs.append)
                     print(".", end="", file=sys.stderr, flush=True)
 
     def run(self, count: int = 1) -> None:
