@@ -55,8 +55,8 @@ else
 endif
 
 bench:
-	@scripts/install-system-packages build python bench
-	@scripts/install-python-packages bench
+	@scripts/install-system-packages build python bench harm
+	@scripts/install-python-packages bench harm
 	@scripts/install-triton
 	$(call build,bench,all)
 	TRIMTAB_BUILD_DIR=build/bench $(BIN)/python -m bench $(or $(ARGS),--update-docs)

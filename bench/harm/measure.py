@@ -38,7 +38,7 @@ class Figures:
     faults: float
     peak: float  # The sum of the kernel's high-water marks of resident memory.
     idle: float  # Resident, at the end of the idle time.
-    idle_pss: float  # The same, with each shared page divided among its holders.
+    idle_anonymous: float  # Its anonymous part, with a page that forks share counted once.
     output: float  # A checksum.
 
 
@@ -103,7 +103,7 @@ class _Run:
             for file, field in (
                 ("status", "VmHWM:"),
                 ("smaps_rollup", "Rss:"),
-                ("smaps_rollup", "Pss:"),
+                ("smaps_rollup", "Pss_Anon:"),
             )
         )
         self._memory = peak, resident, proportional

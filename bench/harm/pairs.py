@@ -1,5 +1,6 @@
 """Runs programs plain and under `trimtab run`, and holds each pair against the bounds."""
 
+import math
 import sys
 import time
 import zlib
@@ -14,9 +15,8 @@ RATIO = 1.03
 SLACK = 16 << 20
 # The bound on faults is that on memory, in pages.
 _SLACKS = {"cpu": 0, "faults": SLACK // 4096, "peak": SLACK, "idle": SLACK}
-# A program that looks over a bound is run until it has the next of these numbers of pairs. Memory
-# varies little, so only CPU time calls for the last.
-_MEMORY_PAIRS, MOST_PAIRS = 3, 8
+# A program that is still over a bound is run until it has the next of these numbers of pairs.
+_REPEATS = (2, 4, 8)
 
 
 @dataclass
@@ -43,14 +43,13 @@ class Pairs:
             ours / (RATIO * plain + _SLACKS[figure]) for plain, ours in self.values(figure)
         )
 
-    def slower_beyond_noise(self) -> bool:
-        """A sign test: at the bound, 7 or 8 pairs of 8 are over it in 3.5% of trials.
+    def is_over(self, figure: str) -> bool:
+        """Whether the median is over the bound and, for CPU time, all pairs but one in eight.
 
-        Fewer pairs cannot show that it was noise, so then the median decides.
+        That is a sign test: at the bound, 7 or 8 pairs of 8 are over it in 3.5% of trials.
         """
-        within = sum(ratio <= RATIO for ratio in self.ratios("cpu"))
-        count = len(self.plain)
-        return self.load("cpu") > 1 and (count < MOST_PAIRS or within <= count // MOST_PAIRS)
+        within = sum(ratio <= RATIO for ratio in self.ratios("cpu")) if figure == "cpu" else 0
+        return self.load(figure) > 1 and within <= max(1, len(self.plain) // _REPEATS[-1])
 
     def same_output(self) -> bool:
         return len({run.output for run in (*self.plain, *self.trimtab)}) == 1
@@ -76,17 +75,17 @@ class Comparison:
                     print(".", end="", file=sys.stderr, flush=True)
 
     def run(self, count: int = 1) -> None:
-        self._run(self._programs, count, float("inf"))
+        self._run(self._programs, count, math.inf)
 
-    def repeat_suspects(self, seconds: float, figures: Sequence[str]) -> None:
-        """Runs the programs that look over a bound again, for at most about `seconds`.
+    def repeat_suspects(self, figures: Sequence[str], seconds: float = math.inf) -> None:
+        """Runs the programs that are over a bound again, for at most about `seconds`.
 
         Those nearest to the bound come first, since noise may have put them there.
         """
         deadline = time.monotonic() + seconds
-        for count, judged in ((_MEMORY_PAIRS, figures), (MOST_PAIRS, {"cpu"} & set(figures))):
-            loads = {
-                name: max(map(pairs.load, judged), default=0) for name, pairs in self.pairs.items()
-            }
-            suspects = [program for program in self._programs if loads[program.name] > 1]
-            self._run(sorted(suspects, key=lambda each: loads[each.name]), count, deadline)
+        for count in _REPEATS:
+            suspects = [
+                each for each in self._programs if any(map(self.pairs[each.name].is_over, figures))
+            ]
+            suspects.sort(key=lambda each: max(map(self.pairs[each.name].load, figures)))
+            self._run(suspects, count, deadline)

@@ -1,0 +1,45 @@
+"""A server's workers, each of which answers one request with NumPy and then waits for more.
+
+The arguments are the size of each worker's team of threads, and multiprocessing's start method.
+"""
+
+import multiprocessing
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
+
+import numpy as np
+
+from bench.harm.idle import idle_then_print
+
+_WORKERS = 50
+
+
+def _answer(seed: int, team: int, pool: ThreadPoolExecutor) -> float:
+    """The request has from 2 to 40 MiB."""
+    pick = np.random.default_rng(seed)
+    request = pick.random(pick.integers(2 << 17, 40 << 17))
+    return float(sum(pool.map(np.median, np.array_split(request, team))))
+
+
+def _serve(team: int, server: Connection) -> None:
+    with ThreadPoolExecutor(team) as pool:
+        for seed in iter(server.recv, None):
+            server.send(_answer(seed, team, pool))
+
+
+def main() -> None:
+    team = int(sys.argv[1])
+    multiprocessing.set_start_method(sys.argv[2])
+    pipes = [multiprocessing.Pipe() for _ in range(_WORKERS)]
+    for seed, (ours, theirs) in enumerate(pipes):
+        multiprocessing.Process(target=_serve, args=(team, theirs)).start()
+        theirs.close()
+        ours.send(seed)
+    idle_then_print(np.array([ours.recv() for ours, _ in pipes]))
+    for ours, _ in pipes:
+        ours.send(None)
+
+
+if __name__ == "__main__":
+    main()
