@@ -42,19 +42,19 @@ def plan_of(name: str) -> Plan:
     return generate(language, int(seed))
 
 
-def _generated(name: str, setup: Setup) -> Program:
-    plan = plan_of(name)
-    in_c = plan.language == "c"
-    runner = [setup.program("harm_runner")] if in_c else [setup.python, "-m", "bench.harm.runner"]
-    peak = peak_bytes(plan.phases, plan.language) + (0 if in_c else _PYTHON_BYTES)
-    return Program(name, [*runner, *plan.arguments()], plain_environment() | _NO_BLAS, peak)
+def command_of(plan: Plan, setup: Setup) -> list[str]:
+    if plan.language == "c":
+        return [setup.program("harm_runner"), *plan.arguments()]
+    return [setup.python, "-m", "bench.harm.runner", *plan.arguments()]
 
 
 def program(name: str, setup: Setup) -> Program:
     """The number is a generated program's seed, or the size of any other's team."""
     kind, number = name.split("-")
     if kind in LANGUAGES:
-        return _generated(name, setup)
+        plan = plan_of(name)
+        peak = peak_bytes(plan.phases, kind) + (_PYTHON_BYTES if kind == "python" else 0)
+        return Program(name, command_of(plan, setup), plain_environment() | _NO_BLAS, peak)
     if kind in START_METHODS:
         command = [setup.python, "-m", "bench.harm.workers", number, kind]
         return Program(name, command, plain_environment() | _NO_BLAS)

@@ -64,7 +64,7 @@ class Worker:
         part = block.view()[first : block.used : buffer.stride]
         part.fill(1 + self.pick.getrandbits(7))
         if buffer.computes:
-            self.note(int((part + 1).max()))
+            self.note(int((part + 1).max(initial=0)))
 
     def make_sized(self, buffer: Buffer, size: int) -> Block:
         if buffer.source == Source.OTHER:

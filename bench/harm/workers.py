@@ -16,10 +16,10 @@ _WORKERS = 50
 
 
 def _answer(seed: int, team: int, pool: ThreadPoolExecutor) -> float:
-    """The request has from 2 to 40 MiB."""
+    """The request has 2 to 40 MiB. With no temporaries, glibc keeps none of it afterwards."""
     pick = np.random.default_rng(seed)
     request = pick.random(pick.integers(2 << 17, 40 << 17))
-    return float(sum(pool.map(np.median, np.array_split(request, team))))
+    return float(sum(pool.map(np.sum, np.array_split(request, team))))
 
 
 def _serve(team: int, server: Connection) -> None:

@@ -1,0 +1,42 @@
+"""Generated programs take no more faults or memory under `trimtab run`, and print the same."""
+
+from dataclasses import replace
+
+import pytest
+
+from bench.harm.describe import full_text
+from bench.harm.measure import IDLE_SECONDS
+from bench.harm.pairs import Comparison
+from bench.harm.programs import plan_of, program
+from bench.suite import Setup
+
+# Release 0.1.0 harmed each of these, and their plain figures vary little from run to run.
+NAMES = ["c-4", "c-55", "c-98", "c-3", "python-22", "python-67", "python-92", "python-51"]
+FIGURES = ["faults", "peak", "idle"]
+
+
+@pytest.fixture(scope="module")
+def pairs(build_dir, trimtab_command):
+    programs = [replace(program(name, Setup(build_dir)), warm_bytes=0) for name in NAMES]
+    comparison = Comparison(programs, str(trimtab_command), IDLE_SECONDS)
+    comparison.run()
+    # The scheduler has a say in the figures of threads, so a median overrules one odd pair.
+    comparison.repeat_suspects(FIGURES, seconds=30)
+    return comparison.pairs
+
+
+@pytest.mark.parametrize("language", ["c", "python"])
+def test_the_programs_have_teams_of_2_16_and_64(language):
+    assert {plan_of(name).team for name in NAMES if name.startswith(language)} >= {2, 16, 64}
+
+
+@pytest.mark.parametrize("figure", FIGURES)
+@pytest.mark.parametrize("name", NAMES)
+def test_a_figure_is_within_its_bound(pairs, name, figure):
+    plain_and_ours = pairs[name].values(figure)
+    assert not pairs[name].is_over(figure), f"{plain_and_ours}\n{full_text(plan_of(name))}"
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_output_is_the_same(pairs, name):
+    assert pairs[name].same_output(), full_text(plan_of(name))
