@@ -40,14 +40,17 @@ static size_t team;
 static bool dismissed;
 static pthread_barrier_t barrier;
 
-static void require(bool holds, const char* what) {
-  if (holds) return;
+static _Noreturn void fail(const char* what) {
   (void)fprintf(stderr, "harm_runner: %s failed\n", what);
   _exit(1);
 }
 
+static void require(bool holds, const char* what) {
+  if (!holds) fail(what);
+}
+
 static void* allocated(void* block) {
-  require(block != NULL, "an allocation");
+  if (!block) fail("an allocation");
   return block;
 }
 

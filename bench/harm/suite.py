@@ -34,8 +34,8 @@ def _case(name: str, contenders: Sequence[str], repeat_seconds: float) -> Interl
 # The times for repeats keep the whole suite within 15 minutes on two cores.
 SUITE = Suite(
     [
-        _case("generated", LANGUAGES, repeat_seconds=130),
-        _case("real", list(programs.REAL), repeat_seconds=110),
+        _case("generated", LANGUAGES, repeat_seconds=120),
+        _case("real", list(programs.REAL), repeat_seconds=100),
         _case("workers", programs.START_METHODS, repeat_seconds=0),
     ],
     tables,

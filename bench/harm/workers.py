@@ -5,6 +5,7 @@ The arguments are the size of each worker's team of threads, and multiprocessing
 
 import multiprocessing
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 
@@ -23,7 +24,8 @@ def _answer(seed: int, team: int, pool: ThreadPoolExecutor) -> float:
 
 
 def _serve(team: int, server: Connection) -> None:
-    with ThreadPoolExecutor(team) as pool:
+    # Without the barrier, the first few threads would take all parts and no more would start.
+    with ThreadPoolExecutor(team, initializer=threading.Barrier(team).wait) as pool:
         for seed in iter(server.recv, None):
             server.send(_answer(seed, team, pool))
 
