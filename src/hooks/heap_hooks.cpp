@@ -170,11 +170,8 @@ void create() {
       .reallocate = reallocate,
            .deallocate = deallocate,
            .usable_size = usable_size,
-           .copy =
-               [](const void* block, void* to, std::size_t size) {
-                 heap().host().copy({address_of(block), size}, address_of(to));
-               },
-           .release = release,
+           .move_out = [](void* block, void* to, std::size_t size) { heap().move_out(block, to, size); },
+.release = release,
            .make_room = make_room,
            .over_glibc = over_glibc,
            .count_small_blocks =

@@ -25,8 +25,8 @@ struct HeapHooks {
   void* (*reallocate)(void* block, std::size_t size);
   void (*deallocate)(void* block);
   std::size_t (*usable_size)(const void* block);
-  /// memcpy out of a block, which leaves pages untouched that were.
-  void (*copy)(const void* block, void* to, std::size_t size);
+  /// Copies a block for realloc, just before it is freed.
+  void (*move_out)(void* block, void* to, std::size_t size);
 
   /// Gives cached memory back, and returns how many bytes that was.
   std::size_t (*release)();

@@ -15,6 +15,9 @@ constexpr std::size_t kArenaSize = std::size_t{1} << 48;
 
 std::size_t arena_of(const GlibcChunk& chunk) { return chunk.run->range.start / kArenaSize; }
 
+/// glibc grows its heap by this much more than it needs, and a trim leaves as much.
+constexpr std::size_t kTopPad = 128 * kKiB;
+
 /// The most that one call cuts off.
 constexpr std::size_t kSpareChunks = 4;
 
@@ -43,20 +46,26 @@ RunTable* GlibcModel::open_arena(std::size_t arena) {
 
 std::size_t GlibcModel::allocate(GlibcChunk& chunk, std::size_t size, std::size_t thread) {
   chunk = {.run = nullptr, .size = size};
-  // glibc would put even this block in a hole that is large enough. But small blocks break holes
-  // up, so programs do see zeros here.
-  RunTable* table = size < mmap_threshold_ ? open_arena(thread % kArenas) : nullptr;
-  if (table == nullptr) {
+  const bool is_large = size >= mmap_threshold_;
+  const std::size_t index = thread % kArenas;
+  RunTable* arena = is_large && arenas_[index] == nullptr ? nullptr : open_arena(index);
+  if (arena != nullptr) {
+    Run* above = arena->vacant().largest();
+    Run* top = above->before != nullptr && above->before->free ? above->before : above;
+    Run* hole = arena->warm().best_fit(size);
+    // The top comes last, however well it fits.
+    if (hole == top) hole = arena->warm().best_fit(top->range.size + 1);
+    const bool top_will_do = !is_large || top->range.start + size <= ends_[index];
+    chunk.run = hole != nullptr ? hole : top_will_do ? top : nullptr;
+  }
+  if (chunk.is_mapped()) {
     mapped_bytes_ += size;
     ++mapped_blocks_;
     return size;
   }
-  chunk.run = table->warm().best_fit(size);
-  if (chunk.run == nullptr) {
-    Run* above = table->vacant().largest();
-    chunk.run = above->before != nullptr && above->before->free ? above->before : above;
-  }
-  return take(*table, chunk.run, size);
+  // Small blocks break holes up, so a large one may well be mapped after all.
+  const std::size_t fresh = take(*arena, chunk.run, size);
+  return is_large ? size : fresh;
 }
 
 std::size_t GlibcModel::take(RunTable& arena, Run*& from, std::size_t size) {
@@ -69,13 +78,17 @@ std::size_t GlibcModel::take(RunTable& arena, Run*& from, std::size_t size) {
     arena.absorb_next(from);
   }
   from->backed = true;
+  Address& end = ends_[wanted.start / kArenaSize];
+  if (wanted.end() > end) end = wanted.end() + kTopPad;
   return size - recycled;
 }
 
 bool GlibcModel::put(RunTable& arena, Run* run) {
   kept_ += run->range.size;
   run = arena.put(run);
-  if (!run->after->vacant() || run->range.size < trim_threshold()) return false;
+  Address& end = ends_[run->range.start / kArenaSize];
+  if (!run->after->vacant() || end - run->range.start < trim_threshold()) return false;
+  end = run->range.start + kTopPad;
   kept_ -= run->range.size;
   run = arena.take_part(run, run->range);
   run->backed = false;
@@ -110,19 +123,11 @@ bool GlibcModel::resize(GlibcChunk& chunk, std::size_t size) {
   return fresh;
 }
 
-void GlibcModel::cancel(const GlibcChunk& chunk) {
-  if (!chunk.is_mapped()) {
-    put(*arenas_[arena_of(chunk)], chunk.run);
-    return;
-  }
+bool GlibcModel::free(const GlibcChunk& chunk, bool can_raise) {
+  if (!chunk.is_mapped()) return put(*arenas_[arena_of(chunk)], chunk.run);
   mapped_bytes_ -= chunk.size;
   --mapped_blocks_;
-}
-
-bool GlibcModel::free(const GlibcChunk& chunk) {
-  if (!chunk.is_mapped()) return put(*arenas_[arena_of(chunk)], chunk.run);
-  cancel(chunk);
-  if (!tuned_ && can_raise_thresholds(chunk) && chunk.size >= mmap_threshold_) {
+  if (can_raise && !tuned_ && can_raise_thresholds(chunk) && chunk.size >= mmap_threshold_) {
     // glibc compares a request with the last block's whole pages, so the same size is then below.
     mmap_threshold_ = chunk.size + 1;
     trim_threshold_ = 2 * chunk.size;

@@ -31,12 +31,11 @@ class GlibcModel {
   /// Returns how much of its end gets fresh pages, which read as zeros and cost nothing until they
   /// are touched.
   [[nodiscard]] std::size_t allocate(GlibcChunk& chunk, std::size_t size, std::size_t thread);
-  /// Takes back a block that the heap could not serve after all.
-  void cancel(const GlibcChunk& chunk);
   /// True if the added part is fresh, or the part that is cut off goes back to the kernel.
   [[nodiscard]] bool resize(GlibcChunk& chunk, std::size_t size);
-  /// True if glibc gives memory back to the kernel.
-  bool free(const GlibcChunk& chunk);
+  /// True if glibc gives memory back to the kernel. Only the program's own free of a mapped block
+  /// can raise the thresholds.
+  bool free(const GlibcChunk& chunk, bool can_raise = true);
 
   /// Follows mallopt(3).
   void tune(int parameter, std::size_t value);
@@ -69,6 +68,7 @@ class GlibcModel {
 
   /// In an arena's table a hole is a warm run, and what lies above the top is one vacant run.
   std::array<RunTable*, kArenas> arenas_{};
+  std::array<Address, kArenas> ends_{};  // Of what each has from the kernel.
   std::atomic<std::size_t> mmap_threshold_ = kFirstThreshold;
   std::atomic<std::size_t> trim_threshold_ = kFirstThreshold;
   std::atomic<bool> tuned_ = false;

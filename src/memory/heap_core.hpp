@@ -90,6 +90,8 @@ class HeapCore {
   std::size_t release();
 
   [[nodiscard]] HeapStats stats();
+  /// How many threads a search for parked blocks visits.
+  [[nodiscard]] std::size_t parking_threads();
   [[nodiscard]] std::size_t limit() const { return pages_.stock().limit(); }
   [[nodiscard]] const PageSource& source() const { return source_; }
   [[nodiscard]] const AddressSet& addresses() const { return blocks_.addresses(); }

@@ -1,5 +1,7 @@
 // What HeapCore does besides serving blocks: giving back, counting, and following threads and
 // forks.
+#include <mutex>
+
 #include "memory/heap_core.hpp"
 #include "memory/heap_registry.hpp"
 #include "memory/heap_visit.hpp"
@@ -91,6 +93,13 @@ void HeapCore::set_allowance(ThreadCache& cache, std::size_t bytes) {
   allowances_ += bytes - before;
   if (before == 0) parkers_.push_back(&cache);
   if (bytes == 0) parkers_.remove(&cache);
+}
+
+std::size_t HeapCore::parking_threads() {
+  const std::scoped_lock guard(lock_);
+  std::size_t count = 0;
+  for (const ThreadCache* cache = parkers_.front(); cache != nullptr; cache = parkers_.next(cache)) ++count;
+  return count;
 }
 
 std::size_t HeapCore::parked_bytes() const {

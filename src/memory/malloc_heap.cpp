@@ -120,10 +120,10 @@ Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, BlockK
   const Use use = dense ? Use::kDense : needs_zeros && fresh == span ? use_for_unknown(span) : Use::kThin;
   Run* run = core_.take_run(span, request.alignment, use, /*may_decline=*/true);
   if (run == nullptr) {
-    glibc_.cancel(notes.chunk);
+    glibc_.free(notes.chunk, /*can_raise=*/false);
     return nullptr;
   }
-  notes.grew_heap = dense && core_.pages_.stats().committed != committed;
+  notes.grew_heap = core_.pages_.stats().committed != committed;
   run->malloc = notes;
   core_.adopt(run);
 
@@ -223,6 +223,15 @@ Run* MallocHeap::grow(Run* run, std::size_t span) {
   return run;
 }
 
+void MallocHeap::move_out(void* block, void* to, std::size_t size) {
+  host_.copy({address_of(block), size}, address_of(to));
+  if (const Visit visit(core_, /*wait_for_fork=*/false); visit) {
+    Run* run = core_.blocks_.find(address_of(block)).live_run(address_of(block));
+    forecast_.forget(run);
+    run->malloc.moved_out = true;
+  }
+}
+
 bool MallocHeap::deallocate(void* block) {
   Run* run = core_.blocks_.find(address_of(block)).live_run(address_of(block));
   if (run == nullptr) return false;
@@ -230,7 +239,7 @@ bool MallocHeap::deallocate(void* block) {
   const MallocNotes& notes = run->malloc;
   const std::size_t size = notes.chunk.size;
   const bool raises = GlibcModel::can_raise_thresholds(notes.chunk);
-  const bool is_news = raises || run->watched != 0 || notes.grew_heap;
+  const bool is_news = raises || notes.moved_out || run->watched != 0 || notes.grew_heap;
   if (!is_news && (notes.is_output || !notes.chunk.is_mapped()) &&
       core_.park(core_.caches_.current(), run)) {
     return true;
@@ -255,7 +264,7 @@ void MallocHeap::free(Run* run, bool from_before_fork) {
   if (run->malloc.grew_heap && is_caching()) note_peak();
   const MallocNotes& notes = run->malloc;
   const bool mapped = notes.chunk.is_mapped();
-  const bool returned = glibc_.free(notes.chunk);
+  const bool returned = glibc_.free(notes.chunk, /*can_raise=*/!notes.moved_out);
   const bool gives_back = returned && !is_caching();
   if (gives_back) given_back_ += run->range.size;
 

@@ -120,13 +120,14 @@ bool MallocHeap::has_other_spare() const {
   return !glibc_.is_tuned() && glibc_heap::spare() >= kMuchSpare;
 }
 
-/// No housekeeper runs after a fork until the heap is used again, so the parent keeps only what
+/// No housekeeper runs after a fork until the heap is used again, so the parent keeps no more than
 /// glibc would. The child gets none of it, and so the parent need not copy it on its next write.
 void MallocHeap::before_fork() {
   PageHeap& pages = core_.pages_;
   if (const std::size_t excess = surplus(); excess > kLittleCached) pages.release_dirty(excess);
   const std::size_t idle = pages.runs().idle_bytes();
-  pages.release_idle(idle - std::min(idle, round_up(glibc_.kept(), kHostPageSize)));
+  const std::size_t kept = std::min(round_up(glibc_.kept(), kHostPageSize), housekeeper::kMuchCached);
+  pages.release_idle(idle - std::min(idle, kept));
   if (!mark_idle_pages(/*hidden=*/true)) {
     mark_idle_pages(/*hidden=*/false);
     pages.release_idle();

@@ -23,6 +23,7 @@ struct MallocNotes {
   std::uint16_t kind = 0;  ///< For `DensityForecast`.
   bool is_output = false;
   bool grew_heap = false;
+  bool moved_out = false;  ///< By realloc, where glibc would have remapped it and not freed it.
 };
 
 }  // namespace trimtab::memory

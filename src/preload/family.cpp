@@ -33,7 +33,7 @@ constexpr hooks::HeapHooks kNoHeap{
     .reallocate = nullptr,
     .deallocate = nullptr,
     .usable_size = nullptr,
-    .copy = nullptr,
+    .move_out = nullptr,
     .release = [] { return std::size_t{0}; },
     .make_room = [] { return false; },
     .over_glibc = false,

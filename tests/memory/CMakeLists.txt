@@ -5,6 +5,7 @@ trimtab_add_test(memory_test
     faulty_kernel.cpp
     host_test.cpp
     lock_test.cpp
+    malloc_heap_test.cpp
     model.cpp
     parts_test.cpp
     simulated_source.cpp

@@ -26,6 +26,11 @@ Model::Model(HeapCore& heap, std::uint64_t seed, std::size_t largest_size)
       largest_size_(largest_size),
       has_memory_(heap.source().geometry().shares_host_memory) {}
 
+Model::Model(MallocHeap& heap, std::uint64_t seed, std::size_t largest_size)
+    : Model(heap.core(), seed, largest_size) {
+  malloc_ = &heap;
+}
+
 void Model::step() {
   last_refused_ = 0;
   if (below(2 * kUsualBlocks) >= blocks_.size()) {
@@ -60,7 +65,12 @@ void Model::allocate() {
   const Request request{.size = random_size(),
                         .alignment = kSmallestClass << (below(4) == 0 ? below(20) : 0),
                         .zeroed = below(4) == 0};
-  const Address address = address_of(heap_.allocate(request));
+  const Address address =
+      address_of(malloc_ == nullptr ? heap_.allocate(request)
+                                    : malloc_->allocate({.size = request.size,
+                                                         .alignment = request.alignment,
+                                                         .zeroed = request.zeroed,
+                                                         .origin = static_cast<Origin>(below(3))}));
   if (address == 0) return refused(request.size);
   EXPECT_EQ(address % request.alignment, 0U);
   if (request.zeroed) expect_stamp(address, {request.size, 0}, request.size);
@@ -70,7 +80,7 @@ void Model::allocate() {
 void Model::reallocate() {
   const auto [address, block] = *random_block();
   const std::size_t size = below(2) == 0 ? random_size() : block.size + below(largest_size_ / 4);
-  const Address moved = address_of(heap_.reallocate(pointer_to(address), size));
+  const Address moved = address_of(malloc_ == nullptr ? heap_.reallocate(pointer_to(address), size) : malloc_->reallocate(pointer_to(address), size));
   if (moved == 0) {
     expect_stamp(address, block, block.size);
     return refused(size);
@@ -82,7 +92,8 @@ void Model::reallocate() {
 
 void Model::free(std::map<Address, Block>::iterator entry) {
   expect_stamp(entry->first, entry->second, entry->second.size);
-  EXPECT_TRUE(heap_.deallocate(pointer_to(entry->first)));
+  void* block = pointer_to(entry->first);
+  EXPECT_TRUE(malloc_ == nullptr ? heap_.deallocate(block) : malloc_->deallocate(block));
   blocks_.erase(entry);
 }
 

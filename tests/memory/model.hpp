@@ -6,6 +6,7 @@
 #include <random>
 
 #include "memory/heap_core.hpp"
+#include "memory/malloc_heap.hpp"
 
 namespace trimtab::memory {
 
@@ -14,6 +15,8 @@ namespace trimtab::memory {
 class Model {
  public:
   Model(HeapCore& heap, std::uint64_t seed, std::size_t largest_size);
+  /// The same through the calls of the malloc hooks, for large blocks of every origin.
+  Model(MallocHeap& heap, std::uint64_t seed, std::size_t largest_size);
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
   ~Model() { free_all(); }
@@ -49,6 +52,7 @@ class Model {
   void expect_stamp(Address address, Block block, std::size_t up_to) const;
 
   HeapCore& heap_;
+  MallocHeap* malloc_ = nullptr;
   std::mt19937_64 random_;
   std::size_t largest_size_;
   bool has_memory_;

@@ -15,6 +15,7 @@ add_compile_options(-fno-builtin $<$<COMPILE_LANGUAGE:CXX>:-fsized-deallocation>
 
 add_library(preload_scenario_objects OBJECT
   scenarios/bad_frees.cpp
+  scenarios/beside_glibc.cpp
   scenarios/blocks.cpp
   scenarios/changed_mappings.cpp
   scenarios/entry_points.cpp

@@ -15,9 +15,14 @@ def launcher(trimtab_command):
 
 
 @pytest.fixture(scope="session")
-def scenarios(launcher, build_dir):
+def passing(build_dir):
+    """The environment for an allocator beneath, to which the heap leaves no large block."""
+    return {"LD_PRELOAD": str(build_dir / "lib/libpreload_passing.so")}
+
+
+@pytest.fixture(scope="session")
+def scenarios(launcher, build_dir, passing):
     """The heap takes every large block here, so that each scenario puts its pages to the test."""
-    passing = {"LD_PRELOAD": build_dir / "lib/libpreload_passing.so"}
     return Scenarios(launcher, build_dir / "bin/preload_scenarios", passing)
 
 

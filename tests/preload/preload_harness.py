@@ -111,6 +111,10 @@ class Scenarios:
         self.program = program
         self.beneath = beneath
 
+    def with_libraries(self, *paths):
+        """The environment that preloads these in front of the allocator beneath."""
+        return {"LD_PRELOAD": ":".join([*map(str, paths), self.beneath["LD_PRELOAD"]])}
+
     def plain(self, *arguments, env=None, **how):
         return self.launcher.plain(self.program, *arguments, env=self.beneath | (env or {}), **how)
 

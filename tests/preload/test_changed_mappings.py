@@ -58,8 +58,9 @@ def test_a_watcher_that_allocates_sees_every_range_whose_pages_go(
     scenarios, build_dir, preload_library, event, watcher_comes
 ):
     libraries = [str(build_dir / "lib/libpreload_watcher.so"), str(preload_library)]
-    order = ":".join(libraries if watcher_comes == "first" else reversed(libraries))
-    result = execute([scenarios.program, "watched", event], env={"LD_PRELOAD": order}, timeout=20)
+    order = libraries if watcher_comes == "first" else reversed(libraries)
+    env = scenarios.with_libraries(*order)
+    result = execute([scenarios.program, "watched", event], env=env, timeout=20)
     assert result["served"] >= result["owed"] > 0
     assert result["gone"] > 0
     assert result["unseen"] == 0

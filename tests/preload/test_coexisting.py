@@ -71,10 +71,10 @@ def test_run_inside_run_serves_each_block_once(launcher, scenarios, trimtab_comm
 
 
 @pytest.fixture
-def second_copy(preload_library, tmp_path):
+def second_copy(scenarios, preload_library, tmp_path):
     for library in preload_library.parent.glob("libtrimtab_*.so*"):
         shutil.copy(library, tmp_path)
-    return {"LD_PRELOAD": tmp_path / preload_library.name}
+    return scenarios.with_libraries(tmp_path / preload_library.name)
 
 
 @pytest.mark.parametrize("form", ["malloc", "posix_memalign", "new", "new[]-aligned-sized"])

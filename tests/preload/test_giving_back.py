@@ -14,14 +14,14 @@ CGROUP_LIMIT = 256 * MIB
 
 
 @pytest.fixture(scope="module")
-def idling(launcher, scenarios, build_dir):
+def idling(launcher, scenarios, build_dir, passing):
     """Scenarios that mostly wait, started together."""
-    watcher = {"LD_PRELOAD": build_dir / "lib/libpreload_watcher.so"}
+    watcher = scenarios.with_libraries(build_dir / "lib/libpreload_watcher.so")
     names = ("idle", "idle_beside_a_busy_loop", "idle_after_fork")
     with ThreadPoolExecutor(len(names) + 2) as pool:
         yield {name: pool.submit(scenarios.run, name) for name in names} | {
             "watched": pool.submit(scenarios.run, "watched", "idle", env=watcher),
-            "leaves": pool.submit(launcher.run, scenarios.program, "main_thread_leaves"),
+            "leaves": pool.submit(launcher.run, scenarios.program, "main_thread_leaves", env=passing),
         }
 
 
@@ -106,8 +106,8 @@ def python_that_warns():
     pytest.skip("no Python 3.12 or later is installed")
 
 
-def test_python_does_not_warn_of_a_multi_threaded_fork(launcher, python_that_warns):
-    result = launcher.run(python_that_warns, PROGRAMS / "fork_warnings.py")
+def test_python_does_not_warn_of_a_multi_threaded_fork(launcher, python_that_warns, passing):
+    result = launcher.run(python_that_warns, PROGRAMS / "fork_warnings.py", env=passing)
     assert result["forks_with_housekeeping"] == result["forks"] > 0
     assert result["warnings"] == 0
     assert result["warnings_with_a_real_thread"] == 1

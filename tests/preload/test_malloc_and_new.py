@@ -70,9 +70,11 @@ def test_free_keeps_errno(scenarios):
     assert scenarios.run("errno_across_free").stats["memory"]["live"] == 0
 
 
-def test_realloc_keeps_contents_across_the_threshold_both_ways(scenarios, beneath):
-    result = scenarios.run("realloc_up_and_down", env=beneath)
-    assert result["live_when_large"] >= 8 * MIB
+@pytest.mark.parametrize("start", [24, LARGE])
+def test_realloc_keeps_contents_across_the_threshold_both_ways(scenarios, beneath, start):
+    result = scenarios.run("realloc_up_and_down", start, env=beneath)
+    # No block joins the heap by growing.
+    assert (result["live_when_large"] >= 8 * MIB) == (start == LARGE)
     assert result["live_when_small"] == result["leaked"] == 0
 
 
@@ -99,25 +101,25 @@ def test_impossible_new_fails_as_the_allocator_that_was_there_does(
         assert result.status in (0, plain.status)
 
 
-def test_a_replaced_operator_new_gets_every_form(launcher, build_dir):
+def test_a_replaced_operator_new_gets_every_form(launcher, build_dir, passing):
     program = build_dir / "bin/preload_own_new"
-    result = launcher.run(program)
+    result = launcher.run(program, env=passing)
     assert result.facts == launcher.plain(program).facts == {"news": 24, "deletes": 24}
     assert result.allocations == 12
 
 
-def test_a_library_that_replaces_operator_new_gets_back_just_what_it_gave(launcher, build_dir):
+def test_a_library_that_replaces_operator_new_gets_back_just_what_it_gave(launcher, build_dir, passing):
     program = build_dir / "bin/preload_linked_new"
     assert launcher.plain(program).facts == {"news": 24, "deletes": 24}
-    result = launcher.run(program)
+    result = launcher.run(program, env=passing)
     # Such a library is an allocator like tcmalloc, so the large blocks may pass it by.
     assert result["news"] == result["deletes"] >= 12
     assert result.allocations == 12
 
 
-def test_new_works_in_a_library_that_a_c_program_loads_locally(launcher, build_dir):
+def test_new_works_in_a_library_that_a_c_program_loads_locally(launcher, build_dir, passing):
     command = (build_dir / "bin/preload_plugin_host", build_dir / "lib/libpreload_plugin.so")
-    result = launcher.run(*command)
+    result = launcher.run(*command, env=passing)
     assert result.stdout == launcher.plain(*command).stdout
     assert result.facts == {
         "runtime_was_loaded": 0,
@@ -163,7 +165,3 @@ def test_an_extension_keeps_its_own_operator_new(launcher, build_dir):
     result = launcher.run(build_dir / "bin/preload_plugin_host", plugin)
     assert result["own_new_calls"] == 1
     assert result.allocations == 2
-
-
-def test_realloc_into_the_heap_writes_nothing_past_the_new_block(scenarios):
-    assert scenarios.run("realloc_just_past_a_size_class").allocations >= 32

@@ -22,8 +22,8 @@ def test_a_shrinking_realloc_frees_the_rest_for_others(scenarios):
 
 @pytest.mark.parametrize("size", [MIB, 5 * MIB, GIB])
 @pytest.mark.parametrize("function", ["malloc", "calloc", "realloc"])
-def test_a_gibibyte_of_untouched_blocks_costs_nothing(scenarios, function, size):
-    assert scenarios.run("untouched_blocks", function, size)["growth"] <= FEW_PAGES
+def test_a_gibibyte_of_untouched_blocks_costs_nothing(over_glibc, function, size):
+    assert over_glibc.run("untouched_blocks", function, size)["growth"] <= FEW_PAGES
 
 
 @pytest.mark.parametrize("size", [LARGE + 8, 3 * MIB, 8 * MIB])
@@ -36,12 +36,10 @@ def test_calloc_zeroes_reused_memory(scenarios, size):
     ("size", "touched"),
     [(GIB, "later"), (16 * MIB, "at-once"), (3 * MIB, "later"), (MIB, "at-once"), (LARGE, "later")],
 )
-def test_sparse_use_does_not_balloon(scenarios, size, touched, dense_phase):
-    plain = scenarios.plain("sparse_use", size, touched, "none")
-    result = scenarios.run("sparse_use", size, touched, dense_phase)
-    # Dense use earns 128 MiB of huge pages on credit, and small grants share a probe for 32 more.
-    allowance = FEW_PAGES + (0 if dense_phase == "none" else 160 * MIB)
-    assert result["growth"] <= plain["growth"] + allowance
+def test_sparse_use_does_not_balloon(over_glibc, size, touched, dense_phase):
+    plain = over_glibc.plain("sparse_use", size, touched, dense_phase)
+    result = over_glibc.run("sparse_use", size, touched, dense_phase)
+    assert result["growth"] <= plain["growth"] + 16 * MIB
 
 
 @needs_huge_pages

@@ -71,24 +71,12 @@ def test_without_huge_pages_the_heap_still_saves_faults(scenarios, when):
     assert not result.stats["huge_pages"]
 
 
-@pytest.mark.parametrize("spare", [4, 8, 32])
-def test_a_program_near_the_limit_on_mappings_runs_as_without_trimtab(scenarios, spare):
+@pytest.mark.parametrize("spare", [2, 4, 8, 32])
+@pytest.mark.parametrize("served", ["over_glibc", "scenarios"])
+def test_a_program_near_the_limit_on_mappings_runs_as_without_trimtab(request, served, spare):
+    scenarios = request.getfixturevalue(served)
     scenarios.plain("near_the_mapping_limit", spare)
     assert scenarios.run("near_the_mapping_limit", spare)["served_afterwards"] == 4
-
-
-def test_at_the_very_limit_on_mappings_the_worst_is_a_refusal(scenarios):
-    """Whether glibc's mappings join, and so fit, then depends on the random layout."""
-    scenarios.plain("near_the_mapping_limit", 2)
-    result = scenarios.launcher.run(scenarios.program, "near_the_mapping_limit", 2, check=False)
-    if result.status == 0:
-        assert (result.stderr, result["served_afterwards"]) == ("", 4)
-        assert result.allocations >= max(1, result["owed"])
-    else:
-        assert result.status == 1
-        refusals = ("block != nullptr", "posix_memalign(&block, alignment, size) == 0")
-        endings = tuple(f"not true: {check} (errno {errno.ENOMEM})\n" for check in refusals)
-        assert result.stderr.endswith(endings), result.stderr
 
 
 def test_long_use_does_not_use_up_mappings_or_address_space(scenarios):

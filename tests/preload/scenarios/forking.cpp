@@ -62,6 +62,7 @@ void fork_often() {
   const auto be_served = [] {
     const auto before = heap("allocations");
     use_heap();
+    free(calloc(1, 50 * kMiB));  // Of a kind that no earlier block has got left to glibc.
     CHECK(heap("allocations") > before);
   };
   heap("allocations");  // A child must not be the first to look the function up.

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <thread>
 
 #include "blocks.hpp"
 #include "kernel_view.hpp"
@@ -70,6 +71,7 @@ SCENARIO(main_thread_leaves) {
 }
 
 SCENARIO(trim) {
+  std::thread([] {}).join();  // Without one, the heap gives back at once what glibc would.
   const auto before = resident();
   Blocks blocks(kMuch / number(0), number(0));
   blocks.free_every_other();

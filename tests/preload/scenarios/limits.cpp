@@ -145,7 +145,7 @@ SCENARIO(near_the_mapping_limit) {
   // Counting mappings is slow, so the heap looks again only every few hundred requests.
   for (int i = 0; i < 512; ++i) free(malloc(64 * kMiB));
   const auto before = heap("allocations");
-  const Blocks afterwards(4, 8 * kMiB);
+  const Blocks afterwards(4, 40 * kMiB);
   report("served_afterwards", heap("allocations") - before);
 }
 

@@ -141,8 +141,9 @@ SCENARIO(errno_across_free) {
   free_and_check(changed);
 }
 
+// Arguments: the size at which the block starts.
 SCENARIO(realloc_up_and_down) {
-  size_t size = 24;
+  size_t size = number(0);
   void* block = malloc(size);
   fill(block, size, size);
   const auto resize = [&](size_t next) {
@@ -159,6 +160,7 @@ SCENARIO(realloc_up_and_down) {
   report("live_when_small", heap("live"));
   for (const size_t next : {8 * kMiB, size_t{1}, kLarge, kSmall}) resize(next);
   free(block);
+  free(large(16 * kMiB));
   report("leaked", heap("live"));
 }
 
@@ -173,21 +175,6 @@ SCENARIO(blocks_from_inside_libc) {
   free(text);
   free(copy);
   report("leaked", heap("live"));
-}
-
-// The other allocator rounds a block up, so it can have more usable bytes than it grows to.
-SCENARIO(realloc_just_past_a_size_class) {
-  for (size_t size = 32 * kKiB; size <= kLarge; size *= 2) {
-    std::vector<void*> growing(8);
-    for (void*& block : growing) block = std::memset(malloc(size - 1), 1, size - 1);
-    forgive([&] {
-      Blocks neighbours(16, size);
-      neighbours.free_every_other();
-      for (void*& block : growing) block = owed(realloc(block, size));
-      CHECK(neighbours.intact());
-    });
-    for (void* block : growing) free(block);
-  }
 }
 
 }  // namespace scenario

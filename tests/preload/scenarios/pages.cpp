@@ -123,6 +123,7 @@ SCENARIO(warm_loop) {
 
 SCENARIO(larger_blocks_after_fragmentation) {
   Blocks small(8, 16 * kMiB);
+  have_freed(64 * kMiB + kLarge);
   small.free_every_other();
   const auto before = resident();
   const Blocks larger(2, 32 * kMiB);

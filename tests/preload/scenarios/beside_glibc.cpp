@@ -1,0 +1,259 @@
+// The heap beside glibc and the program's own mappings, which all share the process's memory.
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "blocks.hpp"
+#include "kernel_view.hpp"
+
+namespace scenario {
+namespace {
+
+/// glibc maps such a block afresh each time, whatever has been freed before.
+constexpr std::size_t kAlwaysMapped = 40 * kMiB;
+
+std::int64_t peak() { return static_cast<std::int64_t>(field("/proc/self/status", "VmHWM") * kKiB); }
+
+void have_had_a_thread() {
+  std::thread([] {}).join();
+}
+
+char* written(void* block, std::size_t size) {
+  CHECK(block != nullptr);
+  return static_cast<char*>(std::memset(block, 1, size));
+}
+
+/// The heap tells blocks apart by the code that asks for them.
+[[gnu::noinline]] char* from_one_place(std::size_t size) {
+  void* block = malloc(size);
+  CHECK(block != nullptr);
+  return static_cast<char*>(block);
+}
+
+/// Leaves glibc with nearly `total` bytes that are free, and that it cannot trim.
+void leave_spare_in_glibc(std::size_t total) {
+  constexpr std::size_t kSize = 50 * kKiB;
+  std::vector<char*> blocks(total / kSize);
+  for (char*& block : blocks) block = written(malloc(kSize), kSize);
+  for (std::size_t index = 0; index + 1 < blocks.size(); ++index) free(blocks[index]);
+}
+
+}  // namespace
+
+// The first free lets glibc keep that much from then on.
+SCENARIO(medium_temporaries) {
+  constexpr std::size_t kSize = 96 * kKiB;
+  free(large(8 * kMiB));
+  const auto before = faults();
+  for (int round = 0; round < 200; ++round) {
+    std::array<char*, 6> blocks{};
+    for (char*& block : blocks) block = written(malloc(kSize), kSize);
+    for (char* block : blocks) free(block);
+  }
+  report("faults", faults() - before);
+}
+
+// Arguments: what grows once much is cached.
+SCENARIO(growth_beside_the_cache) {
+  constexpr std::size_t kTotal = 5 * kAlwaysMapped;
+  have_had_a_thread();
+  char* zeros = word(0) == "earlier-block" ? owed(calloc(1, kTotal)) : nullptr;
+  {
+    const Blocks blocks(5, kAlwaysMapped);
+  }
+  report("cached", resident());
+  char* grown = static_cast<char*>(malloc(kSmall));
+  for (std::size_t size = 0; size < kTotal; size += kMiB) {
+    if (word(0) == "small-blocks") {
+      for (int count = 0; count < 1024; ++count) written(malloc(kKiB), kKiB);
+    } else if (word(0) == "mappings") {
+      written(mapped(kMiB), kMiB);
+    } else if (word(0) == "realloc") {
+      grown = static_cast<char*>(realloc(grown, size + kMiB));
+      written(grown + size, kMiB);
+    } else {
+      // No call tells of this growth, so it is slow enough for a housekeeper that gets little time.
+      written(zeros + size, kMiB);
+      usleep(5000);
+    }
+  }
+  report("peak", peak());
+}
+
+SCENARIO(large_blocks_beside_glibcs_spare) {
+  leave_spare_in_glibc(100 * kMiB);
+  for (int count = 0; count < 90; ++count) written(malloc(kMiB), kMiB);
+  large(kGiB);
+  report("peak", peak());
+}
+
+// Arguments: "threads" if the program has had any.
+SCENARIO(idle_with_glibcs_spare) {
+  if (word(0) == "threads") have_had_a_thread();
+  free(large(kLarge));
+  leave_spare_in_glibc(100 * kMiB);
+  report("before", resident());
+  // Asking for `resident` so often would be work.
+  report("returned",
+         eventually([] { return field("/proc/self/status", "RssAnon") * kKiB < 16 * kMiB; }));
+}
+
+// Arguments: "threads" if the program has had any.
+SCENARIO(idle_workers) {
+  if (word(0) == "threads") have_had_a_thread();
+  free(large(kLarge));
+  std::vector<int> workers;
+  for (const std::size_t size : {2 * kMiB, 9 * kMiB, 28 * kMiB}) {
+    workers.push_back(start_child([&] {
+      const auto before = resident();
+      free(written(large(size), size));
+      CHECK(eventually([&] { return resident() < before + std::int64_t{kMiB}; }));
+    }));
+  }
+  int returned = 0;
+  for (const int worker : workers) returned += succeeded(worker) ? 1 : 0;
+  report("returned", returned);
+}
+
+// As a BLAS does on many cores.
+SCENARIO(sparse_buffers_of_threads) {
+  have_had_a_thread();
+  for (int thread = 0; thread < 48; ++thread) {
+    const Blocks temporaries(1, kAlwaysMapped);
+    std::thread([] { written(malloc(4700 * kKiB), 200 * kKiB); }).join();
+  }
+  report("peak", peak());
+}
+
+SCENARIO(sparse_callocs_after_a_dense_block) {
+  have_had_a_thread();
+  free(written(large(kAlwaysMapped), kAlwaysMapped));
+  int unasked = 0;
+  for (std::size_t round = 0; round < 50; ++round) {
+    char* block = static_cast<char*>(calloc(1, kAlwaysMapped));
+    block[round] = 1;
+    unasked += in_memory(block + kAlwaysMapped / 2) ? 1 : 0;
+    free(block);
+  }
+  report("pages_unasked_for", unasked);
+}
+
+// Arguments: the size; how many blocks are live at once; "threads" if the program has had any.
+SCENARIO(loop_of_temporaries) {
+  if (word(2) == "threads") have_had_a_thread();
+  int stale = 0;
+  const auto loop = [&](int rounds) {
+    std::vector<char*> blocks(number(1));
+    for (int round = 0; round < rounds; ++round) {
+      for (char*& block : blocks) {
+        block = from_one_place(number(0));
+        stale += block[number(0) / 2] != 0 ? 1 : 0;  // NOLINT(clang-analyzer-core.*)
+        written(block, number(0));
+      }
+      for (char* block : blocks) free(block);
+    }
+  };
+  loop(1);
+  report("threads_at_first", thread_count());
+  loop(11);
+  const auto before = faults();
+  loop(4);
+  report("warm_faults", faults() - before);
+  report("stale", stale);
+  report("threads", thread_count());
+}
+
+// Arguments: the size at which the buffers start.
+SCENARIO(many_growing_buffers) {
+  constexpr std::size_t kStep = 4 * kKiB;
+  free(large(kLarge / 2));
+  std::array<char*, 16> buffers{};
+  for (char*& buffer : buffers) buffer = written(malloc(number(0)), number(0));
+  const auto before = faults();
+  const auto moved = heap("moved");
+  int stale = 0;
+  for (std::size_t size = number(0); size < number(0) + 4 * kMiB; size += kStep) {
+    for (char*& buffer : buffers) {
+      buffer = static_cast<char*>(realloc(buffer, size + kStep));
+      written(buffer + size, kStep);
+    }
+  }
+  for (const char* buffer : buffers) stale += buffer[0] != 1 || buffer[number(0) - 1] != 1 ? 1 : 0;
+  CHECK(stale == 0);
+  report("faults", faults() - before);
+  report("moved", heap("moved") - moved);
+}
+
+SCENARIO(realloc_over_freed_pages) {
+  have_had_a_thread();
+  {
+    const Blocks dirty(3, kAlwaysMapped);
+  }
+  char* block = written(large(kAlwaysMapped), kAlwaysMapped);
+  block = static_cast<char*>(realloc(block, 2 * kAlwaysMapped));
+  report("zeros", all_zero(block + kAlwaysMapped, kAlwaysMapped));
+  free(block);
+}
+
+SCENARIO(temporaries_between_forks) {
+  const auto before = faults();
+  for (int round = 0; round < 30; ++round) {
+    free(written(malloc(8 * kMiB), 8 * kMiB));
+    CHECK(in_child([] {}));
+  }
+  report("faults", faults() - before);
+}
+
+SCENARIO(malloc_statistics) {
+  const auto in_use = [](const auto& totals) { return totals.hblkhd + totals.uordblks; };
+  const auto mapped_in_xml = [] {
+    char* text = nullptr;
+    std::size_t size = 0;
+    FILE* stream = open_memstream(&text, &size);
+    CHECK(malloc_info(0, stream) == 0 && fclose(stream) == 0);
+    const std::string xml(text, size);
+    free(text);
+    CHECK(xml.ends_with("</malloc>\n"));
+    return std::stoull(xml.substr(xml.find("size=\"", xml.find("type=\"mmap\"")) + 6));
+  };
+  char* block = large(100 * kMiB);
+  report("mallinfo2", in_use(mallinfo2()) / kMiB);
+  report("mapped_blocks", mallinfo2().hblks);
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+  report("mallinfo", in_use(mallinfo()) / kMiB);
+#pragma GCC diagnostic pop
+  report("malloc_info", mapped_in_xml() / kMiB);
+
+  std::array<char, 1024> printed{};
+  FILE* const errors = std::exchange(stderr, fmemopen(printed.data(), printed.size(), "w"));
+  malloc_stats();
+  CHECK(fclose(std::exchange(stderr, errors)) == 0);
+  const std::string stats = printed.data();
+  report("malloc_stats", std::stoull(stats.substr(stats.find('=', stats.rfind("in use")) + 1)) / kMiB);
+  free(block);
+  report("after_free", in_use(mallinfo2()) / kMiB);
+}
+
+// Arguments: a parameter of mallopt, negated, and its value; or 0 and 0.
+SCENARIO(tuned_glibc) {
+  free(large(kLarge));
+  if (number(0) != 0) mallopt(-static_cast<int>(number(0)), static_cast<int>(number(1)));
+  int zeros = 0;
+  for (int round = 0; round < 8; ++round) {
+    char* block = static_cast<char*>(malloc(kMiB));
+    zeros += all_zero(block + 2 * kLarge, kLarge) ? 1 : 0;  // NOLINT(clang-analyzer-core.*)
+    free(written(block, kMiB));
+  }
+  report("zeros", zeros);
+}
+
+}  // namespace scenario
