@@ -12,6 +12,7 @@
 #include "events/sampler.hpp"
 #include "events/timeline.hpp"
 #include "os/cpus.hpp"
+#include "os/sandbox.hpp"
 #include "os/text.hpp"
 
 namespace trimtab::events::recorder {
@@ -115,7 +116,6 @@ void after_fork_in_child() {
   const Entry entry(/*even_if_stopped=*/true);
   start_flags |= Process::kForked;
   if (entry && was_recording && begin_stream(timeline::Origin::kFork, start_flags) == 0) {
-    sampler::retire_with_this_thread();
     sampler::await_later();
   }
   allocations::update_attention();
@@ -144,6 +144,7 @@ std::string_view explain_failure(int error) {
 }  // namespace
 
 int start(const char* path, Number flags) {
+  if (os::is_sandboxed()) return EPERM;
   const Entry entry(/*even_if_stopped=*/true);
   if (!entry || started.exchange(true)) return EBUSY;
   static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -161,7 +162,6 @@ int start(const char* path, Number flags) {
     started = false;
     return error;
   }
-  sampler::retire_with_this_thread();
   sampler::await();
   sampler::start_if_awaited();
   return 0;
@@ -191,6 +191,17 @@ void before_exit() {
          << " stopped early, because " << explain_failure(error);
     os::warn(text.view());
   }
+}
+
+void before_sandbox() {
+  if (!started || !output::is_own_process()) return;
+  output::note_gap(format::Gap::kEverything,
+                   "The program put a seccomp filter on itself, and its recording ended there.");
+  sampler::stop();
+  if (const Entry entry; entry) write_end(format::End::kStopped);
+  recording = false;
+  allocations::update_attention();
+  started = false;
 }
 
 void note_new_program() {

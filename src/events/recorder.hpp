@@ -16,6 +16,9 @@ int stop();
 void before_exit();
 void before_exec();
 
+/// Ends the recording, since a seccomp filter may kill the process for any of its system calls.
+void before_sandbox();
+
 /// A child is about to start another program.
 void note_new_program();
 

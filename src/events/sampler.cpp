@@ -1,17 +1,12 @@
 #include "events/sampler.hpp"
 
-#include <pthread.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "events/allocations.hpp"
 #include "events/output.hpp"
 #include "events/timeline.hpp"
 #include "os/lock.hpp"
-#include "os/thread.hpp"
+#include "os/own_threads.hpp"
 
 namespace trimtab::events::sampler {
 namespace {
@@ -33,9 +28,7 @@ constexpr os::Duration kLongestWaitForExit = 200ms;
 enum class Stage : std::uint8_t { kOff, kAwaited, kRunning, kStopping };
 
 constinit std::atomic<Stage> stage = Stage::kOff;
-constinit std::atomic<bool> retired = false;
 constinit std::atomic<os::Duration> not_before{};
-constinit std::atomic<long> sampler_id = 0;
 constinit std::atomic<bool> dozing = false;
 constinit std::atomic<bool> has_news = false;
 constinit os::FutexWord bell = 0;
@@ -56,7 +49,7 @@ void keep_ticking() {
   os::Duration cost{};
   for (;;) {
     const std::uint32_t rung = bell;
-    if (stage != Stage::kRunning || !is_recording()) return;
+    if (stage != Stage::kRunning || os::must_leave() || !is_recording()) return;
     dozing = os::now() - busy_at > kIdleAfter;
     const timespec nap =
         os::to_timespec(std::clamp(cost * kRestFactor, dozing ? kIdleNap : kBusyNap, 2 * kIdleNap));
@@ -72,27 +65,36 @@ void keep_ticking() {
   }
 }
 
-void* run_sampler(void* /*unused*/) {
-  sampler_id = syscall(SYS_gettid);
-  os::leave_descriptor_table();
-  prctl(PR_SET_NAME, "trimtab-profile");
+void run_sampler(void* /*unused*/) {
   keep_ticking();
-  stage = Stage::kOff;
+  // Unless it was stopped, it was evacuated, and is to come back.
+  not_before = os::now() + kRestartDelay;
+  Stage found = stage;
+  const auto next = [&] { return found == Stage::kRunning && is_recording(); };
+  while (!stage.compare_exchange_weak(found, next() ? Stage::kAwaited : Stage::kOff)) continue;
   allocations::update_attention();
-  return nullptr;
 }
 
-bool sampler_exists() {
-  const long id = sampler_id;
-  return stage == Stage::kStopping || (id != 0 && syscall(SYS_tgkill, getpid(), id, 0) == 0);
+bool wake_sampler(void* /*unused*/) {
+  ring();
+  return true;
 }
+
+void resume_sampler(os::ThreadGroup::Aftermath aftermath) {
+  start_if_awaited(/*at_once=*/!aftermath.is_frequent);
+}
+
+constinit os::ThreadGroup sampler_thread({.name = "trimtab-profile",
+                                          .kind = os::ThreadGroup::Kind::kBackground,
+                                          .wake = wake_sampler,
+                                          .resume = resume_sampler});
 
 }  // namespace
 
 void await() {
   // One that was slow to stop goes on.
   Stage found = Stage::kStopping;
-  if (retired || stage.compare_exchange_strong(found, Stage::kRunning)) return;
+  if (stage.compare_exchange_strong(found, Stage::kRunning)) return;
   if (found == Stage::kOff) stage.compare_exchange_strong(found, Stage::kAwaited);
   allocations::update_attention();
 }
@@ -105,7 +107,9 @@ void start_if_awaited(bool at_once) {
   if ((!at_once && os::now() < not_before.load()) || os::Lock::any_held_by_this_thread()) return;
   Stage found = Stage::kAwaited;
   if (!output::is_own_process() || !stage.compare_exchange_strong(found, Stage::kRunning)) return;
-  if (!os::start_quiet_thread(run_sampler)) {
+  const os::ThreadGroup::Start result = sampler_thread.start(run_sampler);
+  if (result == os::ThreadGroup::Start::kPostponed) stage = Stage::kAwaited;
+  if (result == os::ThreadGroup::Start::kRefused) {
     stage = Stage::kOff;
     output::note_gap(format::Gap::kTimeline,
                      "The system refused the recorder a thread, so there is no timeline, and a "
@@ -119,14 +123,8 @@ void stop() {
   Stage found = Stage::kAwaited;
   if (!stage.compare_exchange_strong(found, Stage::kOff) && found == Stage::kRunning) {
     stage.compare_exchange_strong(found, Stage::kStopping);
-    ring();
   }
-  // Not a join: an ending thread may need a lock that a fork handler has taken.
-  const os::Duration deadline = os::now() + kLongestWaitForExit;
-  const timespec nap = os::to_timespec(20us);
-  os::FutexWord never_woken = 0;
-  while (sampler_exists() && os::now() < deadline) os::futex_wait(never_woken, 0, &nap);
-  sampler_id = 0;
+  sampler_thread.dismiss(kLongestWaitForExit);
   allocations::update_attention();
 }
 
@@ -135,26 +133,9 @@ void await_later() {
   await();
 }
 
-void retire_with_this_thread() {
-  static constinit pthread_key_t key = 0;
-  static constinit bool has_key = false;
-  if (syscall(SYS_gettid) != getpid()) return;
-  has_key = has_key || pthread_key_create(&key, [](void*) { retire(); }) == 0;
-  if (has_key) pthread_setspecific(key, &key);
-}
-
-void retire() {
-  if (!is_recording() || syscall(SYS_gettid) != getpid()) return;
-  output::note_gap(format::Gap::kTimeline,
-                   "The main thread ended before the process did, and the timeline with it.");
-  retired = true;
-  stop();
-}
-
 void forget_thread() {
   stage = Stage::kOff;
-  sampler_id = 0;
-  retired = dozing = false;
+  dozing = false;
 }
 
 void rouse() {

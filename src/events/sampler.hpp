@@ -13,12 +13,8 @@ bool is_awaited();
 /// `at_once` is for a large block, after which a process may be killed without another call.
 void start_if_awaited(bool at_once = false);
 
-/// Ends the thread, for a call that needs the process to have no other. Await it afterwards.
+/// Ends the thread, until it is awaited again.
 void stop();
-/// A process ends with its last thread, which must not be the sampler. So that ends for good when
-/// the calling thread does, if it is the main one. This arranges it, and `retire` does it.
-void retire_with_this_thread();
-void retire();
 void forget_thread();
 
 /// It ticks seldom while the process is idle. This says that it no longer is.

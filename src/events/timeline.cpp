@@ -71,7 +71,7 @@ constinit State state;
 constinit PatientLock state_lock;
 
 Pages read_pages() {
-  os::LineReader file({"/proc/self/statm"});
+  os::LineReader file({"/proc/thread-self/statm"});
   std::string_view line = file.next().value_or("");
   const auto next = [&] { return os::parse_number(os::take_until(line, ' ')).value_or(0); };
   next();

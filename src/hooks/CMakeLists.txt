@@ -2,6 +2,12 @@ trimtab_add_layer(hooks
   SOURCES
     diversion.cpp
     enable.cpp
+    guards/heap.cpp
+    guards/install.cpp
+    guards/lock_all.cpp
+    guards/process.cpp
+    guards/seccomp.cpp
+    guards/statistics.cpp
     heap_hooks.cpp
     imports.cpp
     listed_libraries.cpp

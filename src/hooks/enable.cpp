@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "hooks/guards/install.hpp"
 #include "hooks/heap_hooks.hpp"
 #include "hooks/listed_libraries.hpp"
 #include "hooks/load_watch.hpp"
@@ -85,7 +86,9 @@ void patch_libraries(Purpose purpose) {
     requested = true;
     serve_from_heap();
   }
-  if (heap != nullptr) watch_loads(patch_new_objects, Vigilance::kEveryLookup);
+  if (heap == nullptr) return;
+  guards::guard_heap();
+  watch_loads(patch_new_objects, Vigilance::kEveryLookup);
 }
 
 void describe_libraries(os::Text& json, bool preloaded) {

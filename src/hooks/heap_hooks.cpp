@@ -1,15 +1,14 @@
 #include "hooks/heap_hooks.hpp"
 
-#include <link.h>
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <mutex>
 #include <new>
 #include <optional>
-#include <span>
 
 #include "hooks/imports.hpp"
 #include "hooks/operator_outputs.hpp"
@@ -28,21 +27,10 @@ alignas(memory::MallocHeap) constinit std::array<std::byte, sizeof(memory::Mallo
 constinit std::atomic<bool> created = false;
 constinit HeapHooks table{};
 constinit Range loader;
+constinit std::array<Range, 3> system_code;
 
 memory::MallocHeap& heap() {
   return *std::launder(reinterpret_cast<memory::MallocHeap*>(storage.data()));
-}
-
-Range loader_extent() {
-  const Address base = _r_debug.r_ldbase;
-  if (base == 0) return {};
-  const auto* header = static_cast<const Elf64_Ehdr*>(pointer_to(base));
-  const auto* segments = static_cast<const Elf64_Phdr*>(pointer_to(base + header->e_phoff));
-  std::size_t size = 0;
-  for (const Elf64_Phdr& segment : std::span(segments, header->e_phnum)) {
-    if (segment.p_type == PT_LOAD) size = segment.p_vaddr + segment.p_memsz;
-  }
-  return {base, size};
 }
 
 /// Under a limit on address space, the heap could not keep a block this large anyway, and growing
@@ -56,7 +44,8 @@ bool any_changed(Range range) {
 
 /// The whole quanta of a live block, if the program has changed the mapping of any. Else empty.
 Range changed_block(const void* block) {
-  if (!heap().host().changed_pages().ever_marked()) return {};
+  if (!heap().host().changed_pages().ever_marked() || memory::HeapRegistry::stands_aside())
+    return {};
   const std::size_t size = heap().core().usable_size(block);
   const Range range = Range{address_of(block), size}.outer(heap().host().geometry().quantum);
   return size != 0 && any_changed(range) ? range : Range{};
@@ -74,7 +63,7 @@ void* allocate(std::size_t size, std::size_t alignment, bool zeroed, const void*
                           .alignment = alignment,
                           .zeroed = zeroed,
                           .origin = origin_of(caller, zeroed),
-.caller = caller});
+                          .caller = caller});
 }
 
 std::size_t usable_size(const void* block) {
@@ -142,16 +131,30 @@ bool make_room() {
   return release() != 0 || had_mappings;
 }
 
-/// The process's malloc is the first in the order of loading, ours apart.
-bool is_over_glibc() {
-  std::optional<bool> found;
+/// Finds the loader and the C library, and returns whether the process's malloc is the latter's.
+/// That is the first in the order of loading, ours apart.
+bool look_at_process() {
+  std::optional<bool> over_glibc;
   os::with_loaded_objects(0, os::DuringFork::kWait, [&](const os::LoadedObjects& objects) {
     objects.for_each_since(0, [&](const os::ElfObject& object) {
-      if (found || is_preload(object) || object.definition_of("malloc") == 0) return;
-      found = object.definition_of("gnu_get_libc_version") != 0;
+      const bool is_libc = object.definition_of("gnu_get_libc_version") != 0;
+      if (is_loader(object)) system_code[0] = loader = object.extent();
+      if (is_libc) system_code[1] = object.extent();
+      if (is_core(object)) system_code[2] = object.extent();
+      if (!over_glibc && !is_preload(object) && object.definition_of("malloc") != 0) {
+        over_glibc = is_libc;
+      }
     });
   });
-  return found.value_or(true);
+  return over_glibc.value_or(true);
+}
+
+void count_small_blocks(std::ptrdiff_t change, std::size_t freed_size, const void* caller) {
+  heap().count_small_blocks(change);
+  // The loader and the C library free blocks under locks that starting a thread would need. Our own
+  // code passes such calls on.
+  const auto is_caller = [&](Range code) { return code.contains(address_of(caller)); };
+  if (change < 0 && std::ranges::none_of(system_code, is_caller)) heap().watch_spare(freed_size);
 }
 
 void tune(int parameter, std::size_t value) {
@@ -160,32 +163,29 @@ void tune(int parameter, std::size_t value) {
 
 void create() {
   if (!settings().memory) return;
-  loader = loader_extent();
-  const bool over_glibc = is_over_glibc();
+  const bool over_glibc = look_at_process();
   new (storage.data()) memory::MallocHeap(over_glibc);
-  table = {.threshold = memory::GlibcModel::kFirstThreshold,
-           .addresses = &heap().core().addresses(),
-           .allocate = allocate,
-           .observe = [](const void* block, std::size_t size) { heap().observe(block, size); },
+  table = {
+      .threshold = memory::GlibcModel::kFirstThreshold,
+      .addresses = &heap().core().addresses(),
+      .allocate = allocate,
+      .observe = [](const void* block, std::size_t size) { heap().observe(block, size); },
       .reallocate = reallocate,
-           .deallocate = deallocate,
-           .usable_size = usable_size,
-           .move_out = [](void* block, void* to, std::size_t size) { heap().move_out(block, to, size); },
-.release = release,
-           .make_room = make_room,
-           .over_glibc = over_glibc,
-           .count_small_blocks =
-               [](std::ptrdiff_t change, std::size_t latest_size) {
-                 heap().count_small_blocks(change, latest_size);
-               },
-           .expect_growth =
-               [](std::size_t size, bool is_block) {
-                 if (!os::in_own_call()) heap().expect_growth(size, is_block);
-               },
-           .tune = tune,
-           .usage = [] { return heap().usage(); },
-           .note_change = note_change,
-           .take_advice = take_advice};
+      .deallocate = deallocate,
+      .usable_size = usable_size,
+      .move_out = [](void* block, void* to, std::size_t size) { heap().move_out(block, to, size); },
+      .release = release,
+      .make_room = make_room,
+      .over_glibc = over_glibc,
+      .count_small_blocks = count_small_blocks,
+      .expect_growth =
+          [](std::size_t size, bool is_block) {
+            if (!os::in_own_call()) heap().expect_growth(size, is_block);
+          },
+      .tune = tune,
+      .usage = [] { return heap().usage(); },
+      .note_change = note_change,
+      .take_advice = take_advice};
   memory::glibc_heap::read_settings(tune);
   created = true;
 }

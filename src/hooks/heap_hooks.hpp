@@ -36,8 +36,9 @@ struct HeapHooks {
 
   /// Whether the allocator that was there is glibc's.
   bool over_glibc;
-  /// The bytes in use in glibc have changed by this much, lately by a block of `latest_size`.
-  void (*count_small_blocks)(std::ptrdiff_t change, std::size_t latest_size);
+  /// The bytes in use in glibc have changed by this much. If they fell, `caller` is freeing a block
+  /// of `freed_size`.
+  void (*count_small_blocks)(std::ptrdiff_t change, std::size_t freed_size, const void* caller);
   /// The program has got a block or a mapping of this size, which it may be about to touch.
   void (*expect_growth)(std::size_t size, bool is_block);
   /// The program has called mallopt(3).

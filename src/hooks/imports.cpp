@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "os/elf_redirect.hpp"
 #include "os/elf_slot.hpp"
 
 namespace trimtab::hooks {
@@ -118,6 +119,7 @@ void Definitions::learn(const os::ElfObject& object) {
 
 bool Definitions::leads_to(Function function, Address target) const {
   const Entry& known = entry(function);
+  target = os::original_of(target);
   return known.address != 0 && target != 0 && (target == known.address || target == known.stand_in);
 }
 

@@ -7,8 +7,10 @@
 #include <array>
 #include <atomic>
 
+#include "hooks/guards/install.hpp"
 #include "hooks/patch_object.hpp"
 #include "hooks/trampolines.hpp"
+#include "os/sandbox.hpp"
 #include "os/system.hpp"
 
 namespace trimtab::hooks {
@@ -21,7 +23,7 @@ struct Watcher {
 
 // These change only under the lock of the loader's list.
 constinit Definitions definitions;
-constinit std::array<Watcher, 6> watchers;
+constinit std::array<Watcher, 12> watchers;
 constinit std::atomic<std::uint64_t> seen_loads = 0;
 constinit Range loader_extent;
 constinit std::atomic<bool> has_libtorch = false;
@@ -63,7 +65,7 @@ constinit thread_local std::atomic<bool> busy = false;
 
 template <class Use>
 bool read_list(std::uint64_t known_loads, os::DuringFork during_fork, Use use) {
-  if (busy.exchange(true, std::memory_order_acquire)) return false;
+  if (os::is_sandboxed() || busy.exchange(true, std::memory_order_acquire)) return false;
   const os::KeptErrno kept;
   const bool done = os::with_loaded_objects(known_loads, during_fork, use);
   busy.store(false, std::memory_order_release);
@@ -156,6 +158,7 @@ void when_libtorch_is_loaded(LibtorchUser user, bool (*callback)()) {
   if (has_libtorch && is_libtorch_awaited() && !list_is_suspect && !is_called_by_loader()) {
     announce_libtorch();
   }
+  if (const Address guarded = guards::divert_look_up(handle, symbol)) return guarded;
   const auto divert = look_up_diverter.load();
   const Address diverted = divert != nullptr ? divert(handle, symbol) : 0;
   return diverted != 0 ? diverted : definitions.address(Function::kDlsym);

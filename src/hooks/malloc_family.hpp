@@ -67,11 +67,11 @@ struct MallocFamily {
     return 0;
   }
 
-  void free(void* block) const {
+  [[gnu::always_inline]] void free(void* block) const {
     if (owns(block)) [[unlikely]]
       return heap.deallocate(block);
-    if (tallies && block != nullptr) [[likely]]
-      small_block_tally::freeing(heap, block);
+    if (tallies && block != nullptr && small_block_tally::freeing(block)) [[unlikely]]
+      return report_and_free(block, __builtin_return_address(0));
     next.free(block);
   }
 
@@ -82,10 +82,10 @@ struct MallocFamily {
     // No block joins the heap by growing. Its allocator does that without a copy.
     const auto resize = [&] { return next.realloc(block, size); };
     if (!tallies) return ask_again_on_failure(size, resize);
-    if (size == 0) small_block_tally::freeing(heap, block);
+    if (size == 0) small_block_tally::freeing(block);  // A later call reports it.
     const small_block_tally::Header before(block);
     void* resized = ask_again_on_failure(size, resize);
-    if (resized != nullptr) small_block_tally::resized(heap, before, resized);
+    if (resized != nullptr) small_block_tally::resized(heap, before, resized, caller);
     return resized;
   }
 
@@ -112,9 +112,7 @@ struct MallocFamily {
   template <class AskNext>
   void* from_next(std::size_t size, AskNext ask_next) const {
     void* block = ask_again_on_failure(size, ask_next);
-    if (tallies && block != nullptr) [[likely]]
-      small_block_tally::allocated(heap, block);
-    return block;
+    return tallies && block != nullptr ? small_block_tally::allocated(heap, block) : block;
   }
 
   template <class AskNext>
@@ -124,6 +122,12 @@ struct MallocFamily {
     if (block == nullptr && size != 0 && heap.make_room()) [[unlikely]]
       block = ask_next();
     return block;
+  }
+
+  [[gnu::cold, gnu::noinline]] void report_and_free(void* block, const void* caller) const {
+    const std::size_t size = small_block_tally::Header(block).size();
+    next.free(block);
+    small_block_tally::report(heap, size, caller);
   }
 
   [[gnu::noinline]] void* realloc_own(void* block, std::size_t size) const {

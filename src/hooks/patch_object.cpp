@@ -11,8 +11,8 @@ namespace {
 using enum Function;
 using Kind = os::ImportSlot::Kind;
 
-/// For a block that leaves its library after all. Only calls are redirected, because programs
-/// compare pointers with `&free`.
+/// For a block that leaves its library after all. Programs compare pointers with `&free`, so a slot
+/// that holds an address is left alone if it leads to a guard or to another slot.
 constexpr FunctionSet kDefences{kFree, kRealloc, kMallocUsableSize};
 
 /// These are also redirected where the address is kept, which is the only slot under -fno-plt.
@@ -47,7 +47,9 @@ void patch_common_imports(const Candidate& candidate, const Definitions& definit
   // An allocator, and the C library, call these on blocks of their own, and at awkward times.
   const bool defend = candidate.object.definition_of(symbol_of(kFree)) == 0;
   definitions.for_each_import(candidate, [&](const Import& slot) {
-    if ((defend && kDefences.contains(slot.function) && slot.kind == Kind::kCall) ||
+    const bool is_bare =
+        slot.kind == Kind::kCall || slot.value == definitions.address(slot.function);
+    if ((defend && kDefences.contains(slot.function) && is_bare) ||
         (kObservers.contains(slot.function) && slot.kind != Kind::kData)) {
       redirect(candidate.object, slot, definitions);
     }

@@ -10,6 +10,7 @@
 #include "fill/counters.hpp"
 #include "fill/random/counters.hpp"
 #include "hooks/enable.hpp"
+#include "hooks/guards/install.hpp"
 #include "hooks/openmp/attach.hpp"
 #include "hooks/operator_outputs.hpp"
 #include "hooks/pytorch/cuda.hpp"
@@ -61,6 +62,7 @@ void describe_heap(os::Text& json, const HeapStats& stats) {
 const HeapHooks* turn_on_preloaded(Finding finding) {
   preloaded = true;
   preload_finding = finding;
+  guards::guard_process();
   pytorch::route_fills();
   pytorch::route_cuda();
   // A sanitizer knows the runtime's synchronisation, and not ours.
@@ -68,21 +70,27 @@ const HeapHooks* turn_on_preloaded(Finding finding) {
   if (finding != Finding::kOrdinary || !settings().memory) return nullptr;
   recognise_operator_outputs();
   preload_serves = true;
-  return heap_hooks();
+  const HeapHooks* heap = heap_hooks();
+  guards::guard_heap();
+  return heap;
 }
 
-[[gnu::destructor]] void write_stats_at_exit() {
-  if ((!preloaded && !enabled) || settings().stats_file[0] == '\0') return;
+[[gnu::destructor]] void write_stats_at_exit() { write_stats_once(); }
+
+}  // namespace
+
+void write_stats_once() {
+  static constinit std::atomic<bool> written = false;
+  if (!has_fixes() || settings().stats_file[0] == '\0' || written.exchange(true)) return;
   std::array<char, 4096> buffer{};
   os::Text json(buffer.data(), buffer.size());
   describe_process(json);
   append_to_stats_file(settings().stats_file.data(), json.view());
 }
 
-}  // namespace
-
 void enable() {
   events::recorder::note_fixes();
+  guards::guard_process();
   openmp::attach();
   pytorch::route_fills();
   pytorch::route_cuda();

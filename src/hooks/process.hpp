@@ -22,6 +22,9 @@ void enable();
 /// Whether Trimtab is turned on, in either way.
 bool has_fixes();
 
+/// Adds this process to the file in TRIMTAB_STATS, if there is one. That happens at exit otherwise.
+void write_stats_once();
+
 /// Appends the JSON object that `trimtab_stats` documents.
 void describe_process(os::Text& json);
 

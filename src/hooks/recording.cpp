@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "events/recorder.hpp"
+#include "hooks/guards/install.hpp"
 #include "hooks/observe/slots.hpp"
 #include "hooks/process.hpp"
 #include "hooks/pytorch/fills.hpp"
@@ -20,6 +21,7 @@ using events::format::Process;
 int start(const char* path, events::format::Number flags) {
   const os::KeptErrno kept;
   if (const int error = events::recorder::start(path, flags); error != 0) return error;
+  guards::guard_process();
   observe::attach();
   pytorch::observe_fills();
   return 0;

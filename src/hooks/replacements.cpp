@@ -1,12 +1,13 @@
 #include "hooks/replacements.hpp"
 
-#include <sys/mman.h>
+#include <sys/types.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstring>
 
 #include "hooks/diversion.hpp"
+#include "hooks/guards/heap.hpp"
 #include "hooks/malloc_family.hpp"
 #include "hooks/served_libraries.hpp"
 #include "hooks/trampolines.hpp"
@@ -136,24 +137,19 @@ void on_delete(void* block, Rest... rest) {
 
 template <Function function>
 int on_advice(void* start, std::size_t size, int advice) {
-  if (heap->take_advice(start, size, advice)) return 0;
-  // NumPy gives this advice for every large array. The kernel would cut the mapping at both ends.
-  if (advice == MADV_HUGEPAGE && diversion::owns(start)) return 0;
-  if (advice == MADV_DONTFORK) diversion::note_change(start);
+  if (guards::take_advice(start, size, advice)) return 0;
   return call_original<int>(function, start, size, advice);
 }
 
 template <Function function, class Result, class... Rest>
 Result on_change(void* start, std::size_t size, Rest... rest) {
-  heap->note_change(start, size);
-  diversion::note_change(start);
+  guards::note_change(start, size);
   return call_original<Result>(function, start, size, rest...);
 }
 
 template <Function function>
 void* on_mmap(void* start, std::size_t size, int protection, int flags, int file, off_t offset) {
-  if ((flags & MAP_FIXED) != 0) heap->note_change(start, size);
-  if (protection != PROT_NONE) heap->expect_growth(size, /*is_block=*/false);
+  guards::note_mapping(start, size, protection, flags);
   return call_original<void*>(function, start, size, protection, flags, file, offset);
 }
 

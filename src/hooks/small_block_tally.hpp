@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <utility>
 
 #include "hooks/heap_hooks.hpp"
 #include "os/units.hpp"
@@ -19,7 +20,8 @@ class Header {
  public:
   explicit Header(const void* block) {
     constexpr Address kWithoutTag = ~Address{0} >> 8;  // AArch64 may tag a block, and not this.
-    __builtin_memcpy(&word_, pointer_to((address_of(block) & kWithoutTag) - sizeof word_), sizeof word_);
+    __builtin_memcpy(&word_, pointer_to((address_of(block) & kWithoutTag) - sizeof word_),
+                     sizeof word_);
   }
 
   [[nodiscard]] std::ptrdiff_t size() const { return word_ & ~std::ptrdiff_t{7}; }
@@ -29,38 +31,47 @@ class Header {
   std::ptrdiff_t word_ = 0;
 };
 
-[[gnu::cold, gnu::noinline]] inline void report(const HeapHooks& heap, std::size_t latest_size) {
-  const std::ptrdiff_t change = unreported;
-  unreported = 0;
-  heap.count_small_blocks(change, latest_size);
-}
-
-/// For a block in an arena, and a change of either sign.
-inline void add(const HeapHooks& heap, std::ptrdiff_t change, std::ptrdiff_t size) {
+/// True if it is time to `report`.
+inline bool add(std::ptrdiff_t change) {
   unreported += change;
-  if (static_cast<std::size_t>(unreported + kStep) > 2 * kStep) [[unlikely]]
-    report(heap, size);
+  return static_cast<std::size_t>(unreported + kStep) > 2 * kStep;
 }
 
-inline void allocated(const HeapHooks& heap, const void* block) {
+inline void report(const HeapHooks& heap, std::size_t freed_size, const void* caller) {
+  heap.count_small_blocks(std::exchange(unreported, 0), freed_size, caller);
+}
+
+[[gnu::cold, gnu::noinline]] inline void* report_allocated(const HeapHooks& heap, void* block) {
+  if (const Header header(block); header.is_mapped()) {
+    heap.expect_growth(header.size(), /*is_block=*/true);
+  } else {
+    report(heap, 0, nullptr);
+  }
+  return block;
+}
+
+/// Returns the block.
+inline void* allocated(const HeapHooks& heap, void* block) {
   const Header header(block);
-  if (header.is_mapped()) [[unlikely]]
-    return heap.expect_growth(header.size(), /*is_block=*/true);
-  add(heap, header.size(), header.size());
+  if (header.is_mapped() || add(header.size())) [[unlikely]]
+    return report_allocated(heap, block);
+  return block;
 }
 
-inline void freeing(const HeapHooks& heap, const void* block) {
+/// True if it is time to `report`.
+inline bool freeing(const void* block) {
   const Header header(block);
-  if (!header.is_mapped()) [[likely]]
-    add(heap, -header.size(), header.size());
+  return !header.is_mapped() && add(-header.size());
 }
 
-inline void resized(const HeapHooks& heap, Header before, const void* block) {
+inline void resized(const HeapHooks& heap, Header before, const void* block, const void* caller) {
   const Header after(block);
-  if (after.is_mapped() && after.size() > before.size())
+  if (after.is_mapped() && after.size() > before.size()) {
     heap.expect_growth(after.size() - before.size(), /*is_block=*/true);
-  add(heap, (after.is_mapped() ? 0 : after.size()) - (before.is_mapped() ? 0 : before.size()),
-      before.size());
+  }
+  if (add((after.is_mapped() ? 0 : after.size()) - (before.is_mapped() ? 0 : before.size()))) {
+    report(heap, before.size(), caller);
+  }
 }
 
 }  // namespace trimtab::hooks::small_block_tally

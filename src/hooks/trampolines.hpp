@@ -14,10 +14,12 @@ extern "C" {
 /// leaves no frame, so the loader still sees the caller's return address.
 void* trimtab_dlopen_trampoline(const char* path, int flags);
 void* trimtab_dlsym_trampoline(void* handle, const char* name);
+long trimtab_syscall_trampoline(long number, ...);
 void trimtab_fork_call_trampoline(void* location, ...);
 
 trimtab::Address trimtab_before_dlopen(const char* path);
 trimtab::Address trimtab_before_dlsym(void* handle, const char* symbol);
+trimtab::Address trimtab_before_syscall(long number, long a, long b, long c, long d);
 trimtab::Address trimtab_before_fork_call(void* location);
 
 // The recorder's, for functions that take any number of arguments.

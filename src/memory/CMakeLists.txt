@@ -24,7 +24,7 @@ trimtab_add_layer(memory
     slab_store.cpp
     sparing_writes.cpp
     thread_caches.cpp
-  USES trimtab_runs)
+  USES trimtab_own_threads trimtab_runs)
 
 trimtab_add_part(simulated_device
   SOURCES device/simulated_device.cpp device/simulated_mappings.cpp

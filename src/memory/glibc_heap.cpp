@@ -75,9 +75,7 @@ void raise_thresholds(std::size_t size) {
   __libc_free(__libc_malloc(size - kHeader));
 }
 
-void forget_spare() {
-  peak = in_use.load();
-}
+void forget_spare() { peak = in_use.load(); }
 
 void read_settings(void (*tune)(int parameter, std::size_t value)) {
   const char* const tunables = secure_getenv("GLIBC_TUNABLES");

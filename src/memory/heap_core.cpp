@@ -161,7 +161,7 @@ void HeapCore::deallocate_large(Run* run) {
     }
     return;
   }
-  ThreadCache* cache = caches_.find_or_create();
+  ThreadCache* cache = is_aside() ? nullptr : caches_.find_or_create();
   const std::size_t size = run->range.size;
   const std::size_t parked = cache == nullptr ? 0 : cache->parking.refresh();
   if (policy_ != nullptr) evict_own_parked();  // It must see the frees in their order.
@@ -171,6 +171,8 @@ void HeapCore::deallocate_large(Run* run) {
   const std::size_t wanted = std::max<std::size_t>(parked + size, cache->parking.allowance);
   set_allowance(*cache, policy_ == nullptr ? wanted : std::min(wanted, policy_->parking_limit()));
 }
+
+bool HeapCore::is_aside() const { return policy_ != nullptr && HeapRegistry::stands_aside(); }
 
 void HeapCore::free_run(Run* run) {
   const bool from_before_fork = run->epoch != epoch_.load(std::memory_order_relaxed);

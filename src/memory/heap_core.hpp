@@ -121,6 +121,7 @@ class HeapCore {
     return run;
   }
 
+  [[nodiscard]] bool is_aside() const;
   void* allocate_small(unsigned size_class);
   void* allocate_large(const Request& request);
   /// `may_decline` is for a block that another allocator could serve.

@@ -7,6 +7,7 @@
 #include "memory/heap_core.hpp"
 #include "memory/housekeeper.hpp"
 #include "os/lock.hpp"
+#include "os/sandbox.hpp"
 #include "os/system.hpp"
 
 namespace trimtab::memory {
@@ -15,6 +16,7 @@ struct HeapRegistry::State {
   os::Lock lock;
   List<HeapCore, &HeapCore::link_> heaps;
   pthread_once_t once = PTHREAD_ONCE_INIT;
+  std::atomic<bool> aside = false;
 
   template <class Act>
   void for_each(Act act) {
@@ -56,7 +58,7 @@ void HeapRegistry::remove(HeapCore& heap) {
 template <class Act>
 void HeapRegistry::for_each_host_heap(Act act) {
   const os::KeptErrno kept;
-  if (!state.lock.lock_if_safe()) return;
+  if (os::is_sandboxed() || !state.lock.lock_if_safe()) return;
   const std::scoped_lock guard(std::adopt_lock, state.lock);
   state.for_each([&](HeapCore& heap) {
     if (!heap.source_.geometry().shares_host_memory) return;
@@ -94,6 +96,28 @@ bool HeapRegistry::has_other_spare() {
 void HeapRegistry::expect_writes(Range range) {
   for_each_host_heap([&](HeapCore& heap) {
     if (heap.addresses().contains(pointer_to(range.start))) heap.source_.expect_writes(range);
+  });
+}
+
+void HeapRegistry::stand_aside() {
+  state.aside = true;
+  for_each_host_heap([](HeapCore& heap) {
+    heap.release_locked();
+    if (heap.is_aside()) heap.pages_.unmap_free_pages();
+  });
+}
+
+bool HeapRegistry::stands_aside() { return state.aside.load(std::memory_order_relaxed); }
+
+void HeapRegistry::for_each_spare_range(void (*visit)(Range, void*), void* context) {
+  for_each_host_heap([&](HeapCore& heap) {
+    const RunTable& runs = heap.pages_.runs();
+    const Run* first = heap.is_aside() ? runs.any_reservation() : nullptr;
+    for (; first != nullptr; first = runs.next_reservation(first)) {
+      for (const Run* run = first; run != nullptr; run = run->after) {
+        if (run->free) visit(run->range, context);
+      }
+    }
   });
 }
 

@@ -31,6 +31,13 @@ class HeapRegistry {
   /// Passes `PageSource::expect_writes` on to the heap that has the range, if there is one.
   static void expect_writes(Range range);
 
+  /// Before a seccomp filter or mlockall. The heap behind malloc gives back all that is cached and
+  /// every vacant address, and declines requests for good. Its later frees only unmap.
+  static void stand_aside();
+  static bool stands_aside();
+  /// Afterwards, the parts of that heap's mappings that hold no live block.
+  static void for_each_spare_range(void (*visit)(Range range, void* context), void* context);
+
  private:
   struct State;
   static constinit State state;  // NOLINT(bugprone-dynamic-static-initializers): it cannot be.

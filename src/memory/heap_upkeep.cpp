@@ -98,7 +98,8 @@ void HeapCore::set_allowance(ThreadCache& cache, std::size_t bytes) {
 std::size_t HeapCore::parking_threads() {
   const std::scoped_lock guard(lock_);
   std::size_t count = 0;
-  for (const ThreadCache* cache = parkers_.front(); cache != nullptr; cache = parkers_.next(cache)) ++count;
+  for (const ThreadCache* cache = parkers_.front(); cache != nullptr; cache = parkers_.next(cache))
+    ++count;
   return count;
 }
 

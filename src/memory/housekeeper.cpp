@@ -1,9 +1,5 @@
 #include "memory/housekeeper.hpp"
 
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -13,9 +9,8 @@
 #include "memory/rounds.hpp"
 #include "os/clock.hpp"
 #include "os/futex.hpp"
-#include "os/machine.hpp"
-#include "os/system.hpp"
-#include "os/thread.hpp"
+#include "os/own_threads.hpp"
+#include "os/sandbox.hpp"
 
 namespace trimtab::memory::housekeeper {
 namespace {
@@ -27,80 +22,99 @@ constexpr os::Duration kRetryAfterRefusal = 1s;
 
 constinit std::atomic<bool> running = false;
 constinit std::atomic<bool> wanted_again = false;
-constinit os::FutexWord forks_in_progress = 0;
-constinit std::atomic<long> thread_id = 0;
+/// It had work left when an evacuation sent it away, or kept it from starting.
+constinit std::atomic<bool> interrupted = false;
+constinit std::atomic<int> forks_in_progress = 0;
+constinit os::FutexWord roused = 0;
+constinit os::FutexWord starter_is_busy = 0;
 constinit std::atomic<os::Duration::rep> next_try = 0;
+
+/// A fork may begin between the look at its count in `start` and the start itself.
+bool must_leave() { return os::must_leave() || forks_in_progress != 0; }
 
 void keep_house() {
   Rounds rounds;
-  while (forks_in_progress == 0) {
+  while (!must_leave()) {
     if (rounds.ends_period()) wanted_again = false;
     const std::optional<os::Duration> pause = rounds.make();
     if (!pause) return;
     const timespec nap = os::to_timespec(*pause);
-    os::futex_wait(forks_in_progress, 0, &nap);
+    if (!must_leave()) os::futex_wait(roused, 0, &nap);
+    roused = 0;
   }
 }
 
 /// Libraries touch much memory as they shut down (PyTorch's CUDA build, 120 MiB), which would come
 /// on top of the cache. Exit handlers run newest first, so ours is added anew at each start, up to
-/// a bound, to be ahead of the libraries that were loaded since.
+/// a bound, to be ahead of the libraries that were loaded since. The thread does not add it itself,
+/// since atexit may call calloc, for which glibc would give it an arena.
 void release_at_exit() {
   constexpr int kMostHandlers = 16;
   static constinit std::atomic<int> handlers = 0;
   if (handlers < kMostHandlers && std::atexit([] { HeapRegistry::release_all(); }) == 0) ++handlers;
 }
 
-void* run(void* /*unused*/) {
-  os::leave_descriptor_table();
-  release_at_exit();
-  prctl(PR_SET_NAME, "trimtab");
-  thread_id = syscall(SYS_gettid);
+void run(void* /*unused*/) {
+  // A fork waits for this thread, and so for its starter. A child that is forked during atexit
+  // inherits glibc's lock on the exit handlers.
+  while (starter_is_busy != 0) os::futex_wait(starter_is_busy, 1);
   do {
     keep_house();
+    interrupted = os::must_leave();
     running = false;
     // A free that came after the last look found the thread running, and so started no other.
-  } while (forks_in_progress == 0 && wanted_again && !running.exchange(true));
-  return nullptr;
+  } while (!must_leave() && wanted_again && !running.exchange(true));
 }
 
-bool thread_exists() {
-  const long id = thread_id;
-  return running || (id != 0 && syscall(SYS_tgkill, getpid(), id, 0) == 0);
+bool wake(void* /*unused*/) {
+  rouse();
+  return true;
 }
+
+void resume(os::ThreadGroup::Aftermath aftermath) {
+  if (!interrupted.exchange(false)) return;
+  if (!aftermath.is_frequent) start();
+  // Without the thread the cache would stay for good. None can start after unshare(CLONE_NEWPID).
+  if (!running && !interrupted) HeapRegistry::release_all();
+}
+
+constinit os::ThreadGroup thread({.name = "trimtab",
+                                  .kind = os::ThreadGroup::Kind::kBackground,
+                                  .wake = wake,
+                                  .resume = resume});
 
 }  // namespace
 
 void start() {
+  using enum os::ThreadGroup::Start;
   if (!wanted_again.load(std::memory_order_relaxed)) wanted_again = true;
-  if (running || os::coarse_now().count() < next_try || running.exchange(true)) return;
-  if (forks_in_progress != 0) {
-    running = false;
-  } else if (!os::start_quiet_thread(run)) {
-    next_try = (os::coarse_now() + kRetryAfterRefusal).count();
-    running = false;
-  }
+  if (running || os::is_sandboxed()) return;
+  if (os::coarse_now().count() < next_try || running.exchange(true)) return;
+  starter_is_busy = 1;
+  const auto result = forks_in_progress == 0 ? thread.start(run) : kPostponed;
+  if (result == kStarted && forks_in_progress == 0) release_at_exit();
+  starter_is_busy = 0;
+  if (result == kStarted) return os::futex_wake(starter_is_busy, 1);
+  if (result == kRefused) next_try = (os::coarse_now() + kRetryAfterRefusal).count();
+  interrupted = result == kPostponed;
+  running = false;
 }
 
 void rouse() {
-  if (running) os::futex_wake(forks_in_progress, 1);
+  if (running.load(std::memory_order_relaxed) && roused.exchange(1) == 0) os::futex_wake(roused, 1);
 }
 
 void stop_for_fork() {
   ++forks_in_progress;
-  os::futex_wake(forks_in_progress, 1);
-  // Not a join: an ending thread may need a lock that another fork handler has taken.
-  const os::Duration deadline = os::now() + kLongestWaitForExit;
-  const timespec nap = os::to_timespec(20us);
-  os::FutexWord never_woken = 0;
-  while (thread_exists() && os::now() < deadline) os::futex_wait(never_woken, 0, &nap);
-  thread_id = 0;
+  thread.dismiss(kLongestWaitForExit);
 }
 
 void forked(bool in_child) {
+  interrupted = false;
   if (in_child) {
     running = false;
     forks_in_progress = 0;
+    starter_is_busy = 0;
   } else {
     --forks_in_progress;
   }

@@ -13,6 +13,8 @@ inline constexpr std::size_t kMuchCached = 32 * kMiB;
 
 /// Cheap if it is running. The caller holds no lock of Trimtab's.
 void start();
+
+/// Cuts the thread's nap short, or its next one. It costs a load if there is no thread.
 void rouse();
 
 /// A fork leaves nothing cached, so the thread ends first. The program then forks with no thread

@@ -2,12 +2,14 @@
 #include "memory/malloc_heap.hpp"
 
 #include <malloc.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstring>
 
 #include "memory/glibc_heap.hpp"
 #include "memory/heap_visit.hpp"
+#include "os/sandbox.hpp"
 
 namespace trimtab::memory {
 namespace {
@@ -43,6 +45,10 @@ MallocHeap::MallocHeap(bool over_glibc) : over_glibc_(over_glibc) {
   tune(M_TRIM_THRESHOLD, SIZE_MAX);
 }
 
+bool MallocHeap::declines() const {
+  return is_perturbed_.load(std::memory_order_relaxed) || HeapRegistry::stands_aside();
+}
+
 std::size_t MallocHeap::span_for(std::size_t size) const {
   return round_up(std::max(size, kGranule + 1) + kSlack, core_.quantum_);
 }
@@ -53,8 +59,7 @@ bool MallocHeap::is_ordinary(const MallocRequest& request, std::size_t span) con
 
 void* MallocHeap::allocate(const MallocRequest& request) {
   const std::size_t largest = host_.geometry().largest_block;
-  if (request.size > largest || request.alignment > largest ||
-      declines_.load(std::memory_order_relaxed)) {
+  if (request.size > largest || request.alignment > largest || declines()) {
     return nullptr;
   }
   const std::size_t span = span_for(request.size);
@@ -99,7 +104,7 @@ Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, BlockK
                           Range& unclear) {
   using Stake = DensityForecast::Stake;
   const Visit visit(core_, /*wait_for_fork=*/false);
-  if (!visit) return nullptr;
+  if (!visit || declines()) return nullptr;
   if (core_.pages_.stats().peak_held == 0) spare_mappings_.make();
   host_.tend();
   const ThreadCache* cache = core_.caches_.find_or_create();
@@ -117,7 +122,9 @@ Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, BlockK
   if (dense && fresh != 0) note_reuse(span, ordinary);
 
   const std::uint64_t committed = core_.pages_.stats().committed;
-  const Use use = dense ? Use::kDense : needs_zeros && fresh == span ? use_for_unknown(span) : Use::kThin;
+  const Use use = dense                          ? Use::kDense
+                  : needs_zeros && fresh == span ? use_for_unknown(span)
+                                                 : Use::kThin;
   Run* run = core_.take_run(span, request.alignment, use, /*may_decline=*/true);
   if (run == nullptr) {
     glibc_.free(notes.chunk, /*can_raise=*/false);
@@ -184,7 +191,7 @@ void* MallocHeap::reallocate(void* block, std::size_t size) {
   }
 
   const Visit visit(core_, /*wait_for_fork=*/false);
-  if (!visit || declines_) return nullptr;
+  if (!visit || declines()) return nullptr;
   forecast_.forget(run);
   core_.evict_own_parked();
   if (span > run->range.size) {
@@ -253,6 +260,7 @@ bool MallocHeap::deallocate(void* block) {
 }
 
 void MallocHeap::free(Run* run, bool from_before_fork) {
+  if (HeapRegistry::stands_aside()) return unmap(run);
   if (run->watched != 0) {
     if (forecast_.judge(run)) {
       referrals_.note_dense(run->malloc.kind);
@@ -279,6 +287,16 @@ void MallocHeap::free(Run* run, bool from_before_fork) {
   if (gives_back && !mapped && surplus() > kLittleCached) core_.pages_.discard_warm();
 }
 
+/// Makes no system call that glibc's free would not, unless the program has locked its memory.
+void MallocHeap::unmap(Run* run) {
+  forecast_.forget(run);
+  glibc_.free(run->malloc.chunk);
+  // What shares a page with a live block stays mapped, and must not count as locked.
+  if (!os::is_sandboxed()) munlock(pointer_to(run->range.start), run->range.size);
+  core_.pages_.free(run);
+  core_.pages_.unmap_free_pages();
+}
+
 /// A block that glibc would give back at once must come to `free`, unless the heap is caching.
 std::size_t MallocHeap::parking_limit() const {
   if (is_caching()) return SIZE_MAX;
@@ -288,7 +306,7 @@ std::size_t MallocHeap::parking_limit() const {
 
 void MallocHeap::tune(int parameter, std::size_t value) {
   // The program wants new blocks filled with a pattern, which only glibc does.
-  if (parameter == M_PERTURB && value != 0) declines_ = true;
+  if (parameter == M_PERTURB && value != 0) is_perturbed_ = true;
   if (const Visit visit(core_, /*wait_for_fork=*/true); visit) glibc_.tune(parameter, value);
 }
 

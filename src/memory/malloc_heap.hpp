@@ -51,7 +51,9 @@ class MallocHeap final : private CachePolicy {
   [[nodiscard]] bool deallocate(void* block);
 
   /// The allocator that was there has served a request that `allocate` left to it.
-  void observe(const void* block, std::size_t size) { referrals_.observe({address_of(block), size}); }
+  void observe(const void* block, std::size_t size) {
+    referrals_.observe({address_of(block), size});
+  }
 
   /// For a process that may have run out of mappings. False if the heap had none to spare.
   bool give_up_spare_mappings();
@@ -59,8 +61,10 @@ class MallocHeap final : private CachePolicy {
   /// The program has got this many bytes, which it may be about to touch. It mostly does so with a
   /// block, and at up to 10 GB/s, so the cache makes way for that at once. A mapping is watched.
   void expect_growth(std::size_t size, bool is_block);
-  /// The bytes in use in glibc's arenas have changed by this much, lately by a block of this size.
-  void count_small_blocks(std::ptrdiff_t change, std::size_t latest_size);
+  /// The bytes in use in glibc's arenas have changed by this much.
+  void count_small_blocks(std::ptrdiff_t change);
+  /// Starts the housekeeper if glibc has much to spare, after the free of a block of this size.
+  void watch_spare(std::size_t latest_size);
   /// Follows mallopt(3).
   void tune(int parameter, std::size_t value);
 
@@ -76,6 +80,8 @@ class MallocHeap final : private CachePolicy {
   static constexpr std::size_t kLittleCached = kMiB;
 
   // malloc_heap.cpp
+  [[nodiscard]] bool declines() const;
+  void unmap(Run* run);
   [[nodiscard]] std::size_t span_for(std::size_t size) const;
   [[nodiscard]] bool is_ordinary(const MallocRequest& request, std::size_t span) const;
   Run* unpark(std::size_t span, const MallocRequest& request);
@@ -103,7 +109,7 @@ class MallocHeap final : private CachePolicy {
   bool mark_idle_pages(bool hidden);
 
   bool over_glibc_;
-  std::atomic<bool> declines_ = false;
+  std::atomic<bool> is_perturbed_ = false;
   HostSource host_;
   SpareMappings spare_mappings_;
   GlibcModel glibc_;

@@ -81,7 +81,7 @@ Growth MallocHeap::make_way_for(std::size_t growth) {
 }
 
 void MallocHeap::expect_growth(std::size_t size, bool is_block) {
-  if (last_cached_.load(std::memory_order_relaxed) < kOverPeak ||
+  if (last_cached_.load(std::memory_order_relaxed) < kOverPeak || HeapRegistry::stands_aside() ||
       (unchecked_growth_ += size) < kGrowthBetweenLooks) {
     return;
   }
@@ -90,18 +90,25 @@ void MallocHeap::expect_growth(std::size_t size, bool is_block) {
   if (now < next_check_.load() && !(is_large && is_block)) return;
   next_check_ = now + kTimeBetweenLooks;
   unchecked_growth_ = 0;
-  {
-    const Visit visit(core_, /*wait_for_fork=*/false);
-    if (!visit || make_way_for(is_block ? size : 0) == Growth::kHarmless) return;
-  }
+  // Not a `Visit`, which may start a thread: mmap is also called by allocators and signal handlers.
+  if (!core_.lock().lock_if_safe()) return;
+  const os::KeptErrno kept;
+  const Growth growth = make_way_for(is_block ? size : 0);
+  last_cached_ = core_.pages_.runs().dirty_bytes() + core_.allowances_;
+  core_.lock().unlock();
+  if (growth == Growth::kHarmless) return;
   if (is_large && !is_block && watch_until_.exchange(now + kGrowthDelay) < now)
     housekeeper::rouse();
 }
 
-void MallocHeap::count_small_blocks(std::ptrdiff_t change, std::size_t latest_size) {
+void MallocHeap::count_small_blocks(std::ptrdiff_t change) {
   const os::KeptErrno kept;
   glibc_heap::count(change);
-  if (change > 0) return expect_growth(change, /*is_block=*/true);
+  if (change > 0) expect_growth(change, /*is_block=*/true);
+}
+
+void MallocHeap::watch_spare(std::size_t latest_size) {
+  const os::KeptErrno kept;
   const bool worth_a_thread =
       glibc_heap::is_multithreaded() || (glibc_heap::spare() >= housekeeper::kMuchCached &&
                                          latest_size >= kSmallestBlockWorthAThread);
@@ -112,21 +119,24 @@ void MallocHeap::count_small_blocks(std::ptrdiff_t change, std::size_t latest_si
 
 bool MallocHeap::needs_housekeeper(std::size_t cached) {
   last_cached_.store(cached, std::memory_order_relaxed);
+  if (HeapRegistry::stands_aside()) return false;
   return is_caching() ? cached > kLittleCached : glibc_.kept() >= housekeeper::kMuchCached;
 }
 
 /// A program that has set glibc's thresholds has said what it wants kept.
 bool MallocHeap::has_other_spare() const {
-  return !glibc_.is_tuned() && glibc_heap::spare() >= kMuchSpare;
+  return !glibc_.is_tuned() && !HeapRegistry::stands_aside() && glibc_heap::spare() >= kMuchSpare;
 }
 
 /// No housekeeper runs after a fork until the heap is used again, so the parent keeps no more than
 /// glibc would. The child gets none of it, and so the parent need not copy it on its next write.
 void MallocHeap::before_fork() {
+  if (HeapRegistry::stands_aside()) return;
   PageHeap& pages = core_.pages_;
   if (const std::size_t excess = surplus(); excess > kLittleCached) pages.release_dirty(excess);
   const std::size_t idle = pages.runs().idle_bytes();
-  const std::size_t kept = std::min(round_up(glibc_.kept(), kHostPageSize), housekeeper::kMuchCached);
+  const std::size_t kept =
+      std::min(round_up(glibc_.kept(), kHostPageSize), housekeeper::kMuchCached);
   pages.release_idle(idle - std::min(idle, kept));
   if (!mark_idle_pages(/*hidden=*/true)) {
     mark_idle_pages(/*hidden=*/false);

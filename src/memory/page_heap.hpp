@@ -8,6 +8,7 @@
 #include "memory/page_stock.hpp"
 #include "memory/placement.hpp"
 #include "memory/run_table.hpp"
+#include "os/sandbox.hpp"
 
 namespace trimtab::memory {
 
@@ -64,6 +65,7 @@ class PageHeap {
   std::size_t release_dirty(std::size_t size);
   /// Gives back the idle pages that hold no memory.
   void release_clean() { stock_.release_clean(); }
+  void unmap_free_pages() { stock_.unmap_free_pages(); }
   /// Gives back what no block has needed since the last call.
   void release_unused();
 
@@ -76,7 +78,7 @@ class PageHeap {
   bool carry_pages(Run* run, Run* target);
   Run* count_live(Run* run);
   void settle() {
-    if (source_.spare_limit() != SIZE_MAX) stock_.shed_spare();
+    if (source_.spare_limit() != SIZE_MAX && !os::is_sandboxed()) stock_.shed_spare();
   }
 
   PageSource& source_;

@@ -139,6 +139,16 @@ void PageStock::shed_vacant(std::size_t keep) {
   }
 }
 
+void PageStock::unmap_free_pages() {
+  while (runs_.oldest_idle() != nullptr && runs_.ensure(2)) {
+    const Range pages = runs_.oldest_idle()->range.inner(runs_.page_size());
+    stats_.held -= pages.size;
+    stats_.released += pages.size;
+    unreserve(runs_.take_part(runs_.oldest_idle(), pages));
+  }
+  shed_vacant(0);
+}
+
 void PageStock::unreserve(Run* vacant_run) {
   // In this order, since another allocator may have the addresses a moment later.
   blocks_.remove_addresses(vacant_run->range);

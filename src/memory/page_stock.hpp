@@ -59,6 +59,8 @@ class PageStock {
   void shed_spare();
   /// Unreserves all but `keep` bytes of vacant addresses.
   void shed_vacant(std::size_t keep);
+  /// Unreserves every idle page and vacant address, and asks nothing else of the source.
+  void unmap_free_pages();
 
  private:
   void unreserve(Run* vacant_run);

@@ -38,8 +38,8 @@ bool is_fresh(Range block) {
 
 /// glibc's heaps grow upwards.
 bool was_reached_before(Address block, Address earlier) {
-  return block <= earlier && (block / kArenaHeapSize == earlier / kArenaHeapSize ||
-                              earlier < address_of(sbrk(0)));
+  return block <= earlier &&
+         (block / kArenaHeapSize == earlier / kArenaHeapSize || earlier < address_of(sbrk(0)));
 }
 
 }  // namespace
@@ -104,7 +104,8 @@ void Referrals::reach(BlockKind kind, Verdict verdict) {
 
 void Referrals::note_dense(BlockKind kind) {
   Record& record = kinds_[kind];
-  if (record.verdict.load(kRelaxed) == Verdict::kSparse) record.verdict.store(Verdict::kNone, kRelaxed);
+  if (record.verdict.load(kRelaxed) == Verdict::kSparse)
+    record.verdict.store(Verdict::kNone, kRelaxed);
 }
 
 }  // namespace trimtab::memory

@@ -1,9 +1,12 @@
 #include "os/elf_object.hpp"
 
 #include <sys/auxv.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstring>
+
+#include "os/elf_redirect.hpp"
 
 namespace trimtab::os {
 namespace {
@@ -132,6 +135,11 @@ bool ElfObject::holds_pointer_at(Address place) const {
   return place % alignof(Address) == 0 && bytes_from(place, PF_R | PF_W) >= sizeof(Address);
 }
 
+int ElfObject::protection_at(Address address) const {
+  return PROT_READ | (bytes_from(address, PF_W) != 0 ? PROT_WRITE : 0) |
+         (bytes_from(address, PF_X) != 0 ? PROT_EXEC : 0);
+}
+
 Range ElfObject::variables() const {
   Range found;
   for (const Elf64_Phdr& header : headers_) {
@@ -179,11 +187,19 @@ void ElfObject::find_symbols(std::span<const std::string_view> names,
 Address ElfObject::definition_of(std::string_view name) const {
   const Elf64_Sym* symbol = find_symbol(name);
   if (symbol == nullptr || symbol->st_shndx == SHN_UNDEF) return 0;
-  const Address address = bias_ + symbol->st_value;
+  Address address = bias_ + symbol->st_value;
+  if (!extent_.contains(address)) address = original_of(address);
   if (!holds_code_at(address)) return 0;
   if (ELF64_ST_TYPE(symbol->st_info) != STT_GNU_IFUNC) return address;
   // The symbol is a resolver. It takes these bits on AArch64, and ignores them on x86-64.
   return reinterpret_cast<Address (*)(std::uint64_t)>(address)(getauxval(AT_HWCAP));
+}
+
+const Elf64_Sym* ElfObject::function_symbol(std::string_view name) const {
+  const Elf64_Sym* symbol = find_symbol(name);
+  const bool is_plain = symbol != nullptr && symbol->st_shndx != SHN_UNDEF &&
+                        ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
+  return is_plain ? symbol : nullptr;
 }
 
 Address ElfObject::variable_of(std::string_view name) const {

@@ -40,13 +40,18 @@ class ElfObject {
   [[nodiscard]] std::size_t tls_module() const { return tls_module_; }
   [[nodiscard]] std::size_t tls_size() const { return tls_size_; }
 
-  /// The function that it exports under this name, in any version, or 0.
+  /// The function that it exports under this name, in any version, or 0. That is its own code, even
+  /// if the symbol has been redirected.
   [[nodiscard]] Address definition_of(std::string_view name) const;
   /// The same for a variable.
   [[nodiscard]] Address variable_of(std::string_view name) const;
   /// An executable at a fixed address makes one of its own PLT entries stand for a function whose
   /// address it takes, and every other object then sees that address. This is that entry, or 0.
   [[nodiscard]] Address stand_in_for(std::string_view name) const;
+  /// The entry of its symbol table for a function that it defines without a resolver, or null.
+  [[nodiscard]] const Elf64_Sym* function_symbol(std::string_view name) const;
+  /// What the loader adds to a symbol's value.
+  [[nodiscard]] Address bias() const { return bias_; }
 
   template <class Visit>
   void for_each_slot(Visit visit) const {
@@ -84,6 +89,8 @@ class ElfObject {
   [[nodiscard]] bool holds_code_at(Address address) const;
   /// Whether a pointer at `place` is aligned, and in a segment that was loaded as writable.
   [[nodiscard]] bool holds_pointer_at(Address place) const;
+  /// The PROT_ bits with which a readable address was loaded.
+  [[nodiscard]] int protection_at(Address address) const;
   /// What the loader makes read-only once it has relocated the object.
   [[nodiscard]] Range relro() const { return relro_; }
   /// What stays writable of the segment that holds its zero-initialised variables.

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <memory>
 
+#include "os/sandbox.hpp"
 #include "os/text.hpp"
 
 namespace trimtab::os {
@@ -29,6 +30,7 @@ long quiet_syscall(long number, Arguments... arguments) {
 
 /// For calls of the form `call(AT_FDCWD, path, flags)`.
 long call_on_path(long number, PathParts parts, int flags) {
+  if (is_sandboxed()) return -1;
   std::array<char, kLongestPath + 1> buffer;
   Text path(buffer.data(), buffer.size());
   for (const std::string_view part : parts) path << part;

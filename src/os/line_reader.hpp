@@ -1,5 +1,5 @@
 // Reads the kernel's small text files from inside malloc: no allocation, no cancellation point,
-// and errno is left as it was.
+// and errno is left as it was. In a sandbox no file can be opened.
 #pragma once
 
 #include <array>

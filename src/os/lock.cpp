@@ -2,6 +2,8 @@
 
 #include <climits>
 
+#include "os/sandbox.hpp"
+
 namespace trimtab::os {
 namespace {
 
@@ -30,8 +32,9 @@ bool Lock::acquire_contended(bool wait_for_fork) {
 }
 
 void Lock::hold_for_fork() {
-  word_.fetch_or(kForking);
-  futex_wake(word_, INT_MAX);
+  const bool contended = (word_.fetch_or(kForking) & kContended) != 0;
+  // A sandbox may allow no futex to a program that has one thread.
+  if (contended || !is_sandboxed()) futex_wake(word_, INT_MAX);
 }
 
 }  // namespace trimtab::os

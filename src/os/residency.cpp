@@ -9,6 +9,7 @@
 #include <array>
 #include <cstdint>
 
+#include "os/sandbox.hpp"
 #include "os/system.hpp"
 
 // Files are used through raw calls, since libc's are cancellation points and malloc must not be.
@@ -22,7 +23,7 @@ constexpr std::size_t kMostPages = 2 * kMiB / (4 * kKiB);
 
 std::size_t resident_bytes(Range range) {
   std::array<unsigned char, kMostPages> flags{};
-  if (mincore(pointer_to(range.start), range.size, flags.data()) != 0) return 0;
+  if (is_sandboxed() || mincore(pointer_to(range.start), range.size, flags.data()) != 0) return 0;
   const auto count = std::ranges::count_if(flags, [](unsigned char flag) { return flag & 1U; });
   return static_cast<std::size_t>(count) * base_page_size();
 }
@@ -32,7 +33,7 @@ PageMap::~PageMap() {
 }
 
 std::size_t PageMap::private_bytes(Range range) {
-  if (!tried_) {
+  if (!tried_ && !is_sandboxed()) {
     tried_ = true;
     descriptor_ = syscall(SYS_openat, AT_FDCWD, "/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
   }

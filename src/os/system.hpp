@@ -49,5 +49,8 @@ class KeptErrno {
 void* allocate_bookkeeping(std::size_t size);
 /// Ignores null.
 void free_bookkeeping(void* memory, std::size_t size);
+void for_each_bookkeeping(void (*visit)(Range range, void* context), void* context);
+/// After mlockall, which would fill and lock each new table.
+void keep_bookkeeping_unlocked();
 
 }  // namespace trimtab::os

@@ -10,27 +10,6 @@
 
 namespace trimtab::os {
 
-bool start_quiet_thread(void* (*body)(void*), void* argument, std::size_t stack_bytes) {
-  // glibc takes the program's thread-local data out of the stack, and refuses one that cannot hold
-  // it, so the default size is the second try.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  bool started = false;
-  for (const bool sized : {true, false}) {
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    if (sized && stack_bytes != 0) pthread_attr_setstacksize(&attributes, stack_bytes);
-    pthread_t thread{};
-    started = started || pthread_create(&thread, &attributes, body, argument) == 0;
-    pthread_attr_destroy(&attributes);
-  }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return started;
-}
-
 void unblock_fault_signals() {
   sigset_t faults;
   sigemptyset(&faults);

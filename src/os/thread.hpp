@@ -2,17 +2,9 @@
 
 #include <cstddef>
 
-#include "os/units.hpp"
-
 namespace trimtab::os {
 
-/// Starts a detached thread that takes no signals. False if the system refuses. A small stack
-/// spares `ulimit -v`; a thread that runs the program's code needs the system's default, which is 0
-/// here.
-bool start_quiet_thread(void* (*body)(void*), void* argument = nullptr,
-                        std::size_t stack_bytes = kMiB);
-
-/// For a quiet thread that runs the program's code. A fault whose signal is blocked kills the
+/// For a thread of ours that runs the program's code. A fault whose signal is blocked kills the
 /// process without running the program's handler.
 void unblock_fault_signals();
 

@@ -7,4 +7,4 @@ trimtab_add_layer(parallel
     stats.cpp
     worker.cpp
     worker_thread.cpp
-  USES trimtab_os)
+  USES trimtab_own_threads)

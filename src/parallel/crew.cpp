@@ -7,14 +7,13 @@
 #include <atomic>
 #include <span>
 
-#include "os/system.hpp"
 #include "parallel/size.hpp"
 
 namespace trimtab::parallel::crew {
 namespace {
 
 /// A thread's end may need a lock that another fork handler holds.
-constexpr Instant kLongestWaitForExits = 100'000'000;
+constexpr os::Duration kLongestWaitForExits = std::chrono::milliseconds(100);
 
 constinit std::array<Worker, kLargestPool> workers;
 /// Places that callers hold, less those that are lent.
@@ -31,16 +30,7 @@ std::span<Worker> used_workers() { return {workers.data(), rarely.workers_used};
 
 // Python warns of a fork in a process with threads, and ours are no reason to. Busy workers are not
 // waited for: the pool has no lock, so the child can do without them in any state.
-void before_fork() {
-  const os::KeptErrno kept;
-  for (Worker& worker : used_workers()) worker.dismiss();
-  const Instant deadline = now() + kLongestWaitForExits;
-  const timespec nap{.tv_sec = 0, .tv_nsec = 20'000};
-  os::FutexWord never_woken = 0;
-  for (const Worker& worker : used_workers()) {
-    while (worker.is_leaving() && now() < deadline) os::futex_wait(never_woken, 0, &nap);
-  }
-}
+void before_fork() { Worker::dismiss_all(kLongestWaitForExits); }
 
 void in_forked_child() {
   for (Worker& worker : used_workers()) worker.forget();

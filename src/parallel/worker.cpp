@@ -1,10 +1,6 @@
 #include "parallel/worker.hpp"
 
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include "os/thread.hpp"
+#include "os/own_threads.hpp"
 #include "parallel/job.hpp"
 #include "parallel/spin.hpp"
 #include "parallel/stats.hpp"
@@ -14,13 +10,17 @@
 namespace trimtab::parallel {
 namespace {
 
-/// Starting a thread again takes a ten-thousandth of this. A process whose own threads have all
-/// ended lives on for as long.
+/// Starting a thread again takes a ten-thousandth of this.
 constexpr Instant kLongestSleep = 2'000'000'000;
 /// A refusal takes a system call or two, and limits on threads rarely lift sooner.
 constexpr Instant kRetryAfterRefusal = 100'000'000;
 
 constinit std::atomic<Instant> next_start = 0;
+constinit os::ThreadGroup threads({.name = "trimtab-pool",
+                                   .kind = os::ThreadGroup::Kind::kWorker,
+                                   .wake = [](void* worker) {
+                                     return static_cast<Worker*>(worker)->dismiss();
+                                   }});
 
 }  // namespace
 
@@ -46,12 +46,8 @@ bool Worker::start_with(Seat& seat) {
     return false;
   }
   ++awake_count.value;
-  const auto body = [](void* worker) -> void* {
-    static_cast<Worker*>(worker)->serve();
-    return nullptr;
-  };
-  const os::KeptErrno kept;
-  if (os::start_quiet_thread(body, this, 0)) {
+  const auto body = [](void* worker) { static_cast<Worker*>(worker)->serve(); };
+  if (threads.start(body, this) == os::ThreadGroup::Start::kStarted) {
     ++counters.threads_started;
     ++counters.wakeups;
     return true;
@@ -108,7 +104,6 @@ Seat* Worker::next_seat(bool linger) {
 }
 
 void Worker::serve() {
-  thread_id_ = static_cast<pid_t>(syscall(SYS_gettid));
   WorkerThread thread;
   bool linger = true;
   while (Seat* seat = next_seat(linger)) {
@@ -119,28 +114,22 @@ void Worker::serve() {
     // First, so that the caller's next loop finds this worker free.
     state_.store(kIdle, std::memory_order_release);
     job.leave();
+    if (os::must_leave()) dismiss();
   }
   --awake_count.value;
 }
 
 bool Worker::dismiss() {
   std::uintptr_t state = kIdle;
-  if (!state_.compare_exchange_strong(state, kDismissed)) return false;
-  wake();
-  return true;
+  if (state_.compare_exchange_strong(state, kDismissed)) wake();
+  return state != kBusy;
 }
 
-bool Worker::is_leaving() const {
-  const std::uintptr_t state = state_;
-  const pid_t id = thread_id_;
-  return state == kDismissed ||
-         (state == kNoThread && id != 0 && syscall(SYS_tgkill, getpid(), id, 0) == 0);
-}
+void Worker::dismiss_all(os::Duration patience) { threads.dismiss(patience); }
 
 void Worker::forget() {
   state_ = kNoThread;
   asleep_ = 0;
-  thread_id_ = 0;
 }
 
 }  // namespace trimtab::parallel

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <atomic>
 #include <cstdint>
 
+#include "os/clock.hpp"
 #include "os/futex.hpp"
 #include "parallel/seat.hpp"
 #include "parallel/time.hpp"
@@ -21,10 +20,10 @@ class Worker {
   /// False if the offer has been accepted.
   bool withdraw(Seat& seat);
 
-  /// Tells an idle thread to end. False if there is none.
+  /// Tells the thread to end, if it is idle. False if it is in a loop.
   bool dismiss();
-  /// Whether the kernel still counts a dismissed thread.
-  [[nodiscard]] bool is_leaving() const;
+  /// Waits for the idle threads to end. The others do after their loops.
+  static void dismiss_all(os::Duration patience);
   /// In a forked child, where the thread does not exist.
   void forget();
 
@@ -55,7 +54,6 @@ class Worker {
   // On a line of their own, which does not change while loops follow each other closely.
   alignas(64) os::FutexWord asleep_ = 0;
   std::atomic<Instant> woken_at_ = 0;
-  std::atomic<pid_t> thread_id_ = 0;
 };
 
 }  // namespace trimtab::parallel

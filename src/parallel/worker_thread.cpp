@@ -1,10 +1,8 @@
 #include "parallel/worker_thread.hpp"
 
 #include <sched.h>
-#include <sys/prctl.h>
 
 #include "os/cpus.hpp"
-#include "os/thread.hpp"
 #include "parallel/crew.hpp"
 #include "parallel/size.hpp"
 
@@ -18,8 +16,6 @@ constexpr Instant kPauseAfterMove = 10;
 
 WorkerThread::WorkerThread() {
   crew::take_workers_place();
-  prctl(PR_SET_NAME, "trimtab-pool");
-  os::unblock_fault_signals();
   follow_affinity();
 }
 

@@ -1,4 +1,4 @@
-add_library(trimtab_preload_objects OBJECT family.cpp limits.cpp malloc.cpp malloc_statistics.cpp mapping.cpp)
+add_library(trimtab_preload_objects OBJECT family.cpp limits.cpp malloc.cpp mapping.cpp)
 
 # Operator new reaches malloc by itself, unless another preloaded allocator defines it. Exporting it
 # always would also hide the operators that a Python extension defines for itself.

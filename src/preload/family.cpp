@@ -39,8 +39,8 @@ constexpr hooks::HeapHooks kNoHeap{
     .over_glibc = false,
     .count_small_blocks = nullptr,
     .expect_growth = [](std::size_t, bool) {},
-    .tune = [](int, std::size_t) {},
-    .usage = [] { return memory::MallocUsage{}; },
+    .tune = nullptr,
+    .usage = nullptr,
     .note_change = [](const void*, std::size_t) {},
     .take_advice = [](const void*, std::size_t, int) { return false; },
 };

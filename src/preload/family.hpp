@@ -20,7 +20,8 @@ inline const hooks::MallocFamily& family() {
 /// Whether the function lies in the same library as the next malloc, and that is not glibc.
 bool is_from_other_allocator(const void* function);
 
-/// The definition of a function that this library hides, found when first needed.
+/// The definition of a function that this library hides, found when first needed. Look it up in a
+/// constructor of priority 101: once the library has attached, glibc's symbol may give a guard.
 template <class Function>
 class Next {
  public:

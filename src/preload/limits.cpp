@@ -15,7 +15,7 @@ constinit Next<int(pid_t, __rlimit_resource, const rlimit*, rlimit*)> next_prlim
 constinit Next<int(pid_t, __rlimit_resource, const rlimit64*, rlimit64*)> next_prlimit64(
     "prlimit64");
 
-[[gnu::constructor]] void look_up_early() {
+[[gnu::constructor(101)]] void look_up_early() {
   next_setrlimit.get();
   next_setrlimit64.get();
   next_prlimit.get();

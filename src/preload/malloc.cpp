@@ -21,7 +21,7 @@ constinit Next<void(void*, size_t, int)> next_sdallocx("sdallocx");
 size_t page_size() { return static_cast<size_t>(getpagesize()); }
 
 /// A look-up takes the loader's lock and clears dlerror, so none is left for the program's time.
-[[gnu::constructor]] void look_up_early() {
+[[gnu::constructor(101)]] void look_up_early() {
   next_aligned_alloc.get();
   next_memalign.get();
   next_valloc.get();

@@ -26,7 +26,7 @@ constinit Next<Map> next_mmap("mmap");
 constinit Next<Map> next_mmap64("mmap64");
 constinit Next<void*(void*, size_t, size_t, int, ...)> next_mremap("mremap");
 
-[[gnu::constructor]] void look_up_early() {
+[[gnu::constructor(101)]] void look_up_early() {
   next_madvise.get();
   next_posix_madvise.get();
   next_mprotect.get();

@@ -1,10 +1,7 @@
 #include "share/office.hpp"
 
-#include <pthread.h>
-
 #include <cstring>
 
-#include "os/thread.hpp"
 #include "share/channel_state.hpp"
 #include "share/counters.hpp"
 #include "share/tensor_state.hpp"
@@ -31,14 +28,38 @@ Office* Office::find() {
 }
 
 Office& Office::get() {
-  if (Office* office = find()) return *office;
-  std::unique_ptr<Office> office(new Office);
-  const auto body = [](void* self) -> void* { static_cast<Office*>(self)->run(); };
-  if (!os::start_quiet_thread(body, office.get(), 0)) {
-    throw Error("Cannot start the thread that answers for tickets.");
-  }
-  latest_office = office.release();
-  return *latest_office;
+  Office* office = find();
+  std::unique_ptr<Office> opened(office == nullptr ? office = new Office : nullptr);
+  if (!office->staff()) throw Error("Cannot start the thread that answers for tickets.");
+  if (opened) latest_office = opened.release();
+  return *office;
+}
+
+bool Office::staff() {
+  static constinit os::ThreadGroup thread({.name = "trimtab-tickets",
+                                           .kind = os::ThreadGroup::Kind::kRequested,
+                                           .wake = wake,
+                                           .resume = resume});
+  if (has_thread_) return true;
+  const auto result = thread.start([](void* self) { static_cast<Office*>(self)->run(); }, this);
+  has_thread_ = result == os::ThreadGroup::Start::kStarted;
+  return result != os::ThreadGroup::Start::kRefused;
+}
+
+bool Office::wake(void* self) {
+  if (Guard::held()) return false;
+  const NoDrops no_drops;
+  const Guard guard;
+  static_cast<Office*>(self)->alarm_.raise(true);
+  return true;
+}
+
+void Office::resume(os::ThreadGroup::Aftermath aftermath) {
+  const NoDrops no_drops;
+  const Guard guard;
+  Office* const office = find();
+  // A seccomp filter may forbid a new thread, which only unclaimed tickets are worth.
+  if (office != nullptr && (!office->entries_.empty() || !aftermath.is_sandboxed)) office->staff();
 }
 
 std::string Office::address(std::uint64_t number) {
@@ -189,9 +210,8 @@ os::Duration Office::take_turn(std::vector<pollfd>& descriptors) {
 }
 
 void Office::run() {
-  pthread_setname_np(pthread_self(), "trimtab-tickets");
   const NoDrops no_drops;
-  for (std::vector<pollfd> descriptors;;) {
+  for (std::vector<pollfd> descriptors; !os::must_leave();) {
     try {
       const os::Duration most = take_turn(descriptors);
       sleep_in_poll(descriptors, most);
@@ -199,6 +219,8 @@ void Office::run() {
       sleep_in_poll({}, kAftermath);
     }
   }
+  const Guard guard;
+  has_thread_ = false;
 }
 
 }  // namespace trimtab::share

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "os/own_threads.hpp"
 #include "share/patience.hpp"
 #include "share/socket.hpp"
 #include "share/ticket_text.hpp"
@@ -63,7 +64,11 @@ class Office {
   };
 
   Office();
-  [[noreturn]] void run();
+  /// Starts the thread unless it runs. False if the system refuses.
+  bool staff();
+  static bool wake(void* self);
+  static void resume(os::ThreadGroup::Aftermath aftermath);
+  void run();
   os::Duration take_turn(std::vector<pollfd>& descriptors);
   bool serve(const Channel& client);
   void answer(const Channel& client, Message request);
@@ -72,6 +77,7 @@ class Office {
 
   std::uint64_t number_;
   std::uint32_t generation_ = generation();
+  bool has_thread_ = false;
   Listener listener_;
   Beacon alarm_;
   std::map<TicketId, Entry> entries_;

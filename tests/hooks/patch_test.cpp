@@ -82,6 +82,27 @@ TEST(Patch, GivesNoBlockToCodeThatBorrowsAPatchedAddress) {
   std::free(block);
 }
 
+// memray and heaptrack take the function that they pass calls on to from the C library's symbols.
+TEST(Patch, AToolThatRewritesASlotLaterStillReachesTheHeap) {
+  const TestLibrary library("lazy");
+  patch_libraries(Purpose::kHeap);
+  void* block = library.call("make_tensor");
+  ASSERT_TRUE(in_heap(block));
+  const std::uint64_t live = heap_hooks_stats().live;
+
+  const os::ElfObject libc = test::object_at(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"));
+  static const auto original =
+      reinterpret_cast<void (*)(void*)>(libc.bias() + libc.function_symbol("free")->st_value);
+  const auto tool = [](void* freed) { original(freed); };
+  const Address place = library.slot("free", Kind::kCall);
+  ASSERT_TRUE(
+      os::exchange_pointer(place, os::read_pointer(place), reinterpret_cast<Address>(+tool)));
+  library.call("free_by_call", block);
+  EXPECT_LE(heap_hooks_stats().live + kMiB, live);
+  EXPECT_THAT(test::protection_at(address_of(libc.function_symbol("free"))),
+              testing::StartsWith("r-"));
+}
+
 TEST(Patch, LeavesTheTableReadOnlyAndErrnoAlone) {
   const TestLibrary library("read_only");
   errno = EDOM;

@@ -90,6 +90,21 @@ def test_the_address_of_free_is_unchanged_in_an_unlisted_library(host, library):
     assert host(*steps) == [True]
 
 
+@pytest.mark.parametrize("enable_first", [True, False])
+@pytest.mark.parametrize("way", ["free_by_call", "free_by_address", "free_by_variable"])
+@pytest.mark.parametrize("beneath", ["glibc", "jemalloc"])
+def test_any_library_may_free_a_tensor_through_a_pointer(host, library, enable_first, way, beneath):
+    preload = "" if beneath == "glibc" else ctypes.util.find_library(beneath)
+    if preload is None:
+        pytest.skip(f"{beneath} is not installed")
+    other = f"now={library('unlisted_no_plt')}"
+    start = ["enable", other][:: 1 if enable_first else -1]
+    steps = (f"now={library('lazy')}", "make_tensor", "stats", other, "grow", way, "stats")
+    # In a program at a fixed address, `&free` would be a PLT entry of its own.
+    reports = host(*start, *steps, program="hooks_movable_host", LD_PRELOAD=preload)
+    assert live(reports) == [TENSOR, 0]
+
+
 def test_malloc_trim_gives_the_cache_back(host, library):
     steps = ("make_tensor", "grow", "free_by_call", "stats", "trim", "stats")
     before, after = host("enable", f"now={library('lazy')}", *steps)

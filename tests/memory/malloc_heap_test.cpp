@@ -121,7 +121,8 @@ TEST_F(MallocHeapTest, SleepingThreadsAreNotSearchedForParkedBlocks) {
   threads.reserve(kThreads);
   for (int count = 0; count < kThreads; ++count) {
     threads.emplace_back([&] {
-      EXPECT_TRUE(heap->deallocate(heap->allocate({.size = 256 * kKiB, .origin = Origin::kOutput})));
+      EXPECT_TRUE(
+          heap->deallocate(heap->allocate({.size = 256 * kKiB, .origin = Origin::kOutput})));
       meeting.arrive_and_wait();
       meeting.arrive_and_wait();
     });

@@ -80,7 +80,9 @@ void Model::allocate() {
 void Model::reallocate() {
   const auto [address, block] = *random_block();
   const std::size_t size = below(2) == 0 ? random_size() : block.size + below(largest_size_ / 4);
-  const Address moved = address_of(malloc_ == nullptr ? heap_.reallocate(pointer_to(address), size) : malloc_->reallocate(pointer_to(address), size));
+  const Address moved =
+      address_of(malloc_ == nullptr ? heap_.reallocate(pointer_to(address), size)
+                                    : malloc_->reallocate(pointer_to(address), size));
   if (moved == 0) {
     expect_stamp(address, block, block.size);
     return refused(size);

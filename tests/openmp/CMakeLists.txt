@@ -18,7 +18,8 @@ target_link_libraries(openmp_plugin PRIVATE openmp_own_aten OpenMP::OpenMP_CXX)
 trimtab_add_test(openmp_regions_test
   SOURCES regions_test.cpp surprises_test.cpp
   USES openmp_own_aten trimtab_core OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
-target_include_directories(openmp_regions_test PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(openmp_regions_test
+  PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(openmp_regions_test PRIVATE PLUGIN="$<TARGET_FILE:openmp_plugin>")
 add_dependencies(openmp_regions_test openmp_plugin)
 # The shared header was compiled without OpenMP.

@@ -6,9 +6,11 @@
 #include <cfenv>
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 #include <set>
 #include <vector>
 
+#include "os/own_threads.hpp"
 #include "support.hpp"
 
 namespace trimtab::test {
@@ -223,6 +225,26 @@ TEST_F(Regions, OurThreadsEndWhenNothingMovesAndComeBack) {
   while (threads() > with_ours - 2) std::this_thread::sleep_for(50ms);
   on_a_helper([] {});
   EXPECT_GE(threads(), 4);
+}
+
+TEST_F(Regions, OurThreadsLeaveForAnEvacuationAndComeBack) {
+  const auto ours = [] {
+    int count = 0;
+    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+      std::string name;
+      std::ifstream(task.path() / "comm") >> name;
+      count += name == "trimtab-openmp" ? 1 : 0;
+    }
+    return count;
+  };
+  for (int round = 0; round < 2; ++round) {
+    on_a_helper([] {});
+    EXPECT_GE(ours(), 2);
+    // A helper that is just finishing its member is not waited for.
+    std::this_thread::sleep_for(50ms);
+    const os::Evacuation evacuation;
+    EXPECT_EQ(ours(), 0);
+  }
 }
 
 TEST_F(Regions, AHugeOneAfterShortOnesIsHandedOn) {

@@ -39,8 +39,12 @@ def test_a_program_may_discard_pages_of_its_block(scenarios):
     assert scenarios.same_as_plain("discard_part_of_a_block")["discarded"]
 
 
-def test_mlockall_locks_new_blocks_and_calloc_still_zeroes(scenarios):
-    assert scenarios.same_as_plain("lock_everything")["locked"]
+def test_mlockall_locks_new_blocks_and_calloc_still_zeroes(launcher, scenarios):
+    # The heap serves only the blocks from before the call.
+    result = launcher.run(scenarios.program, "lock_everything")
+    assert result.facts == scenarios.plain("lock_everything").facts
+    assert result["locked"]
+    assert result.allocations > 0
 
 
 def test_mappings_that_other_threads_make_while_pages_move_are_never_clobbered(scenarios):

@@ -1,3 +1,6 @@
+#include <filesystem>
+
+#include "os/own_threads.hpp"
 #include "share/support.hpp"
 
 namespace trimtab::share {
@@ -35,6 +38,28 @@ TEST_F(SharedTicket, IsClaimedOnce) {
   const std::string own_text = export_ticket(own);
   EXPECT_EQ(claim(own_text).data(), own.data());
   EXPECT_REFUSAL(claim(own_text), BadTicket, "claimed already");
+}
+
+TEST(SharedOffice, LeavesForAnEvacuationAndAnswersAfterIt) {
+  const Peer exporter([](const Channel& channel) {
+    const std::string text = export_ticket(filled(kMiB, 1), kAges);
+    const auto offices = [] {
+      std::size_t count = 0;
+      for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+        count += lines_with((task.path() / "comm").c_str(), "trimtab-tickets");
+      }
+      return count;
+    };
+    while (offices() == 0) sched_yield();
+    const std::size_t present = [&] {
+      const os::Evacuation evacuation;
+      return offices();
+    }();
+    channel.send({.metadata = present == 0 ? text : "the office stayed"});
+    await(channel);
+  });
+  EXPECT_TRUE(is_filled(claim(exporter.channel.recv(long_wait()).metadata, long_wait()), 1));
+  exporter.channel.send({});
 }
 
 TEST_F(SharedTicket, GoesToOneOfTwoProcessesThatRace) {

@@ -1,8 +1,6 @@
-// Calls that end a program without its destructors, or that mind the sampler's thread.
+// Calls that end a program without its destructors, or that start or name a process.
 #include "events/identity.hpp"
-#include "events/output.hpp"
 #include "events/recorder.hpp"
-#include "events/sampler.hpp"
 #include "hooks/observe/observer.hpp"
 #include "hooks/trampolines.hpp"
 
@@ -36,26 +34,10 @@ Address before_listed_exec(std::size_t index) {
   return listed_exec_targets[index][0];
 }
 
-/// For a recording that another thread than the main one has started.
-void watch_thread_exit(void (*next)(void*), void* result) {
-  events::sampler::retire();
-  next(result);
-}
-
 int watch_spawn(int (*next)(void*, const char*, void*, void*, void*, void*), void* child,
                 const char* path, void* actions, void* attributes, void* words, void* variables) {
   events::recorder::note_new_program();
   return next(child, path, actions, attributes, words, variables);
-}
-
-/// A process with threads cannot enter a user or mount namespace.
-template <class... Arguments>
-int watch_namespace(int (*next)(Arguments...), Arguments... arguments) {
-  if (!events::is_recording() || !events::output::is_own_process()) return next(arguments...);
-  events::sampler::stop();
-  const int result = next(arguments...);
-  events::sampler::await_later();
-  return result;
 }
 
 /// Ray tells a worker its rank in this way.
@@ -81,9 +63,6 @@ constexpr auto kLifetimeHooks = std::to_array<Hook>({
     {"execlp", kListedExec<2>},
     {"posix_spawn", kObserver<watch_spawn>},
     {"posix_spawnp", kObserver<watch_spawn>},
-    {"pthread_exit", kObserver<watch_thread_exit>},
-    {"unshare", kObserver<watch_namespace<int>>},
-    {"setns", kObserver<watch_namespace<int, int>>},
     {"setenv", kObserver<watch_setenv>},
 });
 

@@ -9,6 +9,7 @@
 #include "events/sampler.hpp"
 #include "hooks/load_watch.hpp"
 #include "hooks/observe/observer.hpp"
+#include "os/elf_redirect.hpp"
 #include "os/elf_slot.hpp"
 
 namespace trimtab::hooks::observe {
@@ -74,6 +75,7 @@ bool is_stand_in(const os::ElfObject& program, const char* symbol, Address targe
 
 bool is_definition(const os::LoadedObjects& objects, const char* symbol, Address target) {
   bool found = false;
+  target = os::original_of(target);
   objects.for_each_since(0, [&](const os::ElfObject& object) {
     found = found || (object.extent().contains(target) && object.definition_of(symbol) == target);
   });

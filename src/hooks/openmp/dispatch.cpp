@@ -6,6 +6,7 @@
 #include "hooks/openmp/crowding.hpp"
 #include "hooks/openmp/watchdog.hpp"
 #include "os/cpus.hpp"
+#include "os/sandbox.hpp"
 
 namespace trimtab::hooks::openmp {
 namespace {
@@ -109,7 +110,7 @@ void run_on_team(Caller& caller, const Region& region, Kind* kind) {
 }  // namespace
 
 void run_region(const Region& region) {
-  Caller* const caller = Caller::get();
+  Caller* const caller = os::is_sandboxed() ? nullptr : Caller::get();
   if (caller == nullptr) {
     runtime.parallel(region.body, region.data, region.threads, region.flags);
     return;
@@ -136,7 +137,7 @@ void run_region(const Region& region) {
 }
 
 void before_unwatched_region() {
-  Caller* const caller = Caller::get();
+  Caller* const caller = os::is_sandboxed() ? nullptr : Caller::get();
   if (caller == nullptr) return;
   caller->regions.add(1);
   caller->settled = {};

@@ -7,7 +7,7 @@
 
 #include "hooks/openmp/moved_region.hpp"
 #include "hooks/openmp/spin_wait.hpp"
-#include "os/thread.hpp"
+#include "os/own_threads.hpp"
 
 namespace trimtab::hooks::openmp {
 namespace {
@@ -30,14 +30,14 @@ constinit std::atomic<bool> ever_started = false;
 bool wait_for_call(Helper& helper, os::Duration patience) {
   const auto is_called = [&] { return helper.state == kCalled; };
   helper.state = kSpinning;
-  if (spin_until(patience, is_called)) return true;
+  if (spin_until(os::must_leave() ? os::Duration{} : patience, is_called)) return true;
   const os::Duration retirement = os::now() + kRetirement;
   helper.change(kSpinning, kAsleep);
   const timespec timeout = os::to_timespec(kRetirement);
   while (!is_called()) {
     if (helper.state != kAsleep) {
       sched_yield();  // Its caller is between two stores.
-    } else if (os::now() < retirement) {
+    } else if (os::now() < retirement && !os::must_leave()) {
       os::futex_wait(helper.state, kAsleep, &timeout);
     } else if (helper.change(kAsleep, kAbsent)) {
       return false;
@@ -46,14 +46,22 @@ bool wait_for_call(Helper& helper, os::Duration patience) {
   return true;
 }
 
-void* serve(void* argument) {
+void serve(void* argument) {
   Helper& helper = *static_cast<Helper*>(argument);
-  os::unblock_fault_signals();
   do {
     helper.region.load()->help();
   } while (wait_for_call(helper, helper.patience));
-  return nullptr;
 }
+
+bool wake(void* argument) {
+  Helper& helper = *static_cast<Helper*>(argument);
+  os::futex_wake(helper.state, 1);
+  return helper.state != kCalled;
+}
+
+constinit os::ThreadGroup threads({.name = "trimtab-openmp",
+                                   .kind = os::ThreadGroup::Kind::kWorker,
+                                   .wake = wake});
 
 }  // namespace
 
@@ -75,7 +83,7 @@ int call_helpers(MovedRegion& region, int count, Urgency urgency, os::Duration p
     if (state == kAsleep) os::futex_wake(helper.state, 1);
     if (state == kAbsent) {
       ever_started = true;
-      if (!os::start_quiet_thread(serve, &helper, /*stack_bytes=*/0)) {
+      if (threads.start(serve, &helper) != os::ThreadGroup::Start::kStarted) {
         helper.state = kAbsent;
         break;
       }

@@ -6,7 +6,7 @@
 
 #include "hooks/openmp/caller.hpp"
 #include "hooks/openmp/helpers.hpp"
-#include "os/thread.hpp"
+#include "os/own_threads.hpp"
 
 namespace trimtab::hooks::openmp {
 namespace {
@@ -18,6 +18,9 @@ constexpr int kIdleLooks = 4;
 
 enum State : std::uint32_t { kAbsent, kStarting, kDozing, kAsleep, kRefused };
 constinit os::FutexWord state = kAbsent;
+/// How many looks in a row have found a region, since it was told to leave.
+constinit std::atomic<int> needed_looks = 0;
+constinit std::atomic<bool> is_missed = false;
 
 /// The processors of a team that is bound to places. A new thread would inherit only its caller's,
 /// and so would the helpers that it starts.
@@ -38,7 +41,9 @@ void find_team_cpus() {
 bool sleep() {
   const os::Duration retirement = os::now() + kRetirement;
   const timespec timeout = os::to_timespec(kRetirement);
-  while (state == kAsleep && os::now() < retirement) os::futex_wait(state, kAsleep, &timeout);
+  while (state == kAsleep && os::now() < retirement && !os::must_leave()) {
+    os::futex_wait(state, kAsleep, &timeout);
+  }
   std::uint32_t asleep = kAsleep;
   return !state.compare_exchange_strong(asleep, kAbsent);
 }
@@ -52,17 +57,36 @@ bool look() {
   return active;
 }
 
-void* watch(void* /*unused*/) {
+void watch(void* /*unused*/) {
   const timespec doze = os::to_timespec(kDoze);
   if (CPU_COUNT(&team_cpus) != 0) sched_setaffinity(0, sizeof team_cpus, &team_cpus);
   do {
-    for (int idle = 0; idle < kIdleLooks; idle = look() ? 0 : idle + 1) nanosleep(&doze, nullptr);
+    for (int idle = 0; idle < (os::must_leave() ? 1 : kIdleLooks);) {
+      nanosleep(&doze, nullptr);
+      idle = look() ? 0 : idle + 1;
+      needed_looks = idle == 0 && os::must_leave() ? needed_looks + 1 : 0;
+    }
     state = kAsleep;
     // A caller that did not see this store has published its region before the next look.
     if (look()) state = kDozing;
   } while (sleep());
-  return nullptr;
 }
+
+bool wake(void* /*unused*/) {
+  os::futex_wake(state, 1);
+  // Regions that wait for it would never end without it. So it leaves when they pause.
+  return needed_looks < kIdleLooks;
+}
+
+/// For a region that moved while the watchdog could not start.
+void resume(os::ThreadGroup::Aftermath /*aftermath*/) {
+  if (is_missed.exchange(false)) has_watchdog();
+}
+
+constinit os::ThreadGroup thread({.name = "trimtab-openmp",
+                                  .kind = os::ThreadGroup::Kind::kWorker,
+                                  .wake = wake,
+                                  .resume = resume});
 
 }  // namespace
 
@@ -72,9 +96,13 @@ bool has_watchdog() {
     const os::KeptErrno kept;
     seen = kStarting;
     find_team_cpus();
-    const bool started = os::start_quiet_thread(watch);
-    state.compare_exchange_strong(seen, started ? kDozing : kRefused);
-    return started;
+    using enum os::ThreadGroup::Start;
+    is_missed = true;
+    const auto result = thread.start(watch);
+    if (result != kPostponed) is_missed = false;
+    const State failed = result == kPostponed ? kAbsent : State::kRefused;
+    state.compare_exchange_strong(seen, result == kStarted ? kDozing : failed);
+    return result == kStarted;
   }
   return seen == kDozing || seen == kAsleep;
 }

@@ -9,6 +9,7 @@
 #include "fill/random/counters.hpp"
 #include "fill/random/fill.hpp"
 #include "hooks/pytorch/check.hpp"
+#include "os/sandbox.hpp"
 #include "os/thread.hpp"
 
 namespace trimtab::hooks::pytorch {
@@ -100,7 +101,8 @@ bool draw(const Binding& binding, const Fill& fill, void* generator) {
 
 bool take_fill(const Binding& binding, const Call& call) {
   if (!(on_all_threads || scopes.any()) || is_checking()) return false;
-  if (os::stack_room() >= kStackNeeded && try_fill(binding, call)) return true;
+  if (!os::is_sandboxed() && os::stack_room() >= kStackNeeded && try_fill(binding, call))
+    return true;
   count(Counter::kDeclined, 1);
   return false;
 }

@@ -1,4 +1,4 @@
-/* A program at a fixed address that takes the steps in its arguments, and prints lines of JSON.
+/* A program that takes the steps in its arguments, and prints lines of JSON.
  * Any other word is a function of the library that was opened last, and is given the block. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -16,7 +16,7 @@
 static void* library;
 static void* block;
 
-/* Taking these addresses in code makes this program's PLT entries stand for the functions. */
+/* At a fixed address, taking these in code makes the program's PLT entries stand for them. */
 static void (*volatile own_free)(void*);
 static void* (*volatile own_malloc)(size_t);
 static void* (*volatile own_dlsym)(void*, const char*);
@@ -70,6 +70,7 @@ static void hold_the_loaders_list(void) {
 static void take(const char* step) {
   if (strcmp(step, "enable") == 0) {
     if (trimtab_enable() != TRIMTAB_OK) abort();
+    own_dlsym = dlsym; /* A movable program's copy from before would pass Trimtab by. */
   } else if (strcmp(step, "close") == 0) {
     dlclose(library);
   } else if (strcmp(step, "fork") == 0) {

@@ -20,7 +20,9 @@ namespace {
 /// glibc maps such a block afresh each time, whatever has been freed before.
 constexpr std::size_t kAlwaysMapped = 40 * kMiB;
 
-std::int64_t peak() { return static_cast<std::int64_t>(field("/proc/self/status", "VmHWM") * kKiB); }
+std::int64_t peak() {
+  return static_cast<std::int64_t>(field("/proc/self/status", "VmHWM") * kKiB);
+}
 
 void have_had_a_thread() {
   std::thread([] {}).join();
@@ -238,7 +240,8 @@ SCENARIO(malloc_statistics) {
   malloc_stats();
   CHECK(fclose(std::exchange(stderr, errors)) == 0);
   const std::string stats = printed.data();
-  report("malloc_stats", std::stoull(stats.substr(stats.find('=', stats.rfind("in use")) + 1)) / kMiB);
+  report("malloc_stats",
+         std::stoull(stats.substr(stats.find('=', stats.rfind("in use")) + 1)) / kMiB);
   free(block);
   report("after_free", in_use(mallinfo2()) / kMiB);
 }

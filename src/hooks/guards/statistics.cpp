@@ -1,37 +1,16 @@
-// glibc's calls for looking at its heap and tuning it, which must take the heap's blocks in too.
-#include <malloc.h>
+#include "hooks/guards/statistics.hpp"
 
-#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
-#include "preload/family.hpp"
+#include "hooks/guards/guard.hpp"
+#include "hooks/heap_hooks.hpp"
 
+namespace trimtab::hooks::guards {
 namespace {
 
-using trimtab::memory::MallocUsage;
-using trimtab::preload::family;
-using trimtab::preload::Next;
-
-/// The fields of `struct mallinfo` and, from glibc 2.33, of `struct mallinfo2`.
-template <class Number>
-struct Totals {
-  Number arena, ordblks, smblks, hblks, hblkhd, usmblks, fsmblks, uordblks, fordblks, keepcost;
-};
-
-constinit Next<Totals<int>()> next_mallinfo("mallinfo");
-constinit Next<Totals<size_t>()> next_mallinfo2("mallinfo2");
-constinit Next<int(int, FILE*)> next_malloc_info("malloc_info");
-constinit Next<void()> next_malloc_stats("malloc_stats");
-constinit Next<int(int, int)> next_mallopt("mallopt");
-
-[[gnu::constructor]] void look_up_early() {
-  next_mallinfo.get();
-  next_mallinfo2.get();
-  next_malloc_info.get();
-  next_malloc_stats.get();
-  next_mallopt.get();
-}
+using memory::MallocUsage;
+using std::size_t;
 
 template <class Number>
 Totals<Number> with_heap(Totals<Number> totals) {
@@ -39,7 +18,7 @@ Totals<Number> with_heap(Totals<Number> totals) {
   const auto add = [](Number& field, size_t more) {
     field = static_cast<Number>(static_cast<size_t>(field) + more);
   };
-  const MallocUsage usage = family().heap.usage();
+  const MallocUsage usage = heap_hooks()->usage();
   add(totals.hblks, usage.mapped_blocks);
   add(totals.hblkhd, usage.mapped_bytes);
   add(totals.uordblks, usage.arena_bytes);
@@ -81,28 +60,17 @@ void write_total(const char* line, const MallocUsage& usage, FILE* to) {
 
 }  // namespace
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved.
-#pragma GCC visibility push(default)
-extern "C" {
+Totals<int> on_mallinfo(Totals<int> (*real)()) { return with_heap(real()); }
 
-// Under names of their own, since the headers of an older glibc lack the second structure.
-Totals<int> trimtab_mallinfo() noexcept asm("mallinfo");
-Totals<size_t> trimtab_mallinfo2() noexcept asm("mallinfo2");
+Totals<size_t> on_mallinfo2(Totals<size_t> (*real)()) { return with_heap(real()); }
 
-Totals<int> trimtab_mallinfo() noexcept { return with_heap(next_mallinfo.get()()); }
-
-Totals<size_t> trimtab_mallinfo2() noexcept {
-  auto* next = next_mallinfo2.get();
-  return with_heap(next != nullptr ? next() : Totals<size_t>{});
-}
-
-int malloc_info(int options, FILE* to) noexcept {
-  const MallocUsage usage = family().heap.usage();
+int on_malloc_info(int (*real)(int, FILE*), int options, FILE* to) {
+  const MallocUsage usage = heap_hooks()->usage();
   char* text = nullptr;
   size_t size = 0;
   FILE* copy = held(usage) != 0 && options == 0 ? open_memstream(&text, &size) : nullptr;
-  if (copy == nullptr) return next_malloc_info.get()(options, to);
-  const int result = next_malloc_info.get()(options, copy);
+  if (copy == nullptr) return real(options, to);
+  const int result = real(options, copy);
   std::fclose(copy);
   char* place = nullptr;
   bool in_arena = false;
@@ -117,22 +85,20 @@ int malloc_info(int options, FILE* to) noexcept {
 }
 
 // glibc writes its totals as it goes, so the heap's follow them.
-void malloc_stats() noexcept {
-  next_malloc_stats.get()();
-  const MallocUsage usage = family().heap.usage();
-  if (held(usage) == 0) return;
-  const Totals<size_t> totals = trimtab_mallinfo2();
+void on_malloc_stats(void (*real)()) {
+  real();
+  const MallocUsage usage = heap_hooks()->usage();
+  if (held(usage) == 0 || Entry<on_mallinfo2>::real == 0) return;
+  const Totals<size_t> totals = Entry<on_mallinfo2>::enter();
   std::fprintf(stderr,
                "Total (incl. Trimtab):\nsystem bytes     = %10zu\nin use bytes     = %10zu\n",
                totals.arena + totals.hblkhd, totals.uordblks + totals.hblkhd);
 }
 
-int mallopt(int parameter, int value) noexcept {
-  const int accepted = next_mallopt.get()(parameter, value);
-  if (accepted != 0) family().heap.tune(parameter, static_cast<size_t>(value));
+int on_mallopt(int (*real)(int, int), int parameter, int value) {
+  const int accepted = real(parameter, value);
+  if (accepted != 0) heap_hooks()->tune(parameter, static_cast<size_t>(value));
   return accepted;
 }
 
-}  // extern "C"
-#pragma GCC visibility pop
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+}  // namespace trimtab::hooks::guards
