@@ -68,6 +68,7 @@ class Stats(TypedDict):
     memory: HeapStats
     cuda: HeapStats
     operator_outputs: int
+    left_to_glibc: int
     openmp: OpenMpStats
     fills: FillStats
     pool: PoolStats

@@ -178,6 +178,7 @@ void create() {
       .make_room = make_room,
       .over_glibc = over_glibc,
       .count_small_blocks = count_small_blocks,
+.note_mapped_free = [](std::size_t size) { heap().note_mapped_free(size); },
       .expect_growth =
           [](std::size_t size, bool is_block) {
             if (!os::in_own_call()) heap().expect_growth(size, is_block);
@@ -197,6 +198,8 @@ const HeapHooks* heap_hooks() {
   pthread_once(&once, create);
   return created ? &table : nullptr;
 }
+
+std::uint64_t blocks_left_to_glibc() { return created ? heap().left_to_glibc() : 0; }
 
 HeapStats heap_hooks_stats() { return created ? heap().core().stats() : HeapStats{}; }
 

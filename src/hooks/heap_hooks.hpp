@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "memory/address_set.hpp"
 #include "memory/malloc_usage.hpp"
@@ -39,6 +40,8 @@ struct HeapHooks {
   /// The bytes in use in glibc have changed by this much. If they fell, `caller` is freeing a block
   /// of `freed_size`.
   void (*count_small_blocks)(std::ptrdiff_t change, std::size_t freed_size, const void* caller);
+  /// glibc has freed a block of this size that it had mapped.
+  void (*note_mapped_free)(std::size_t size);
   /// The program has got a block or a mapping of this size, which it may be about to touch.
   void (*expect_growth)(std::size_t size, bool is_block);
   /// The program has called mallopt(3).
@@ -57,5 +60,6 @@ const HeapHooks* heap_hooks();
 
 /// All zero while there is no such heap.
 HeapStats heap_hooks_stats();
+std::uint64_t blocks_left_to_glibc();
 
 }  // namespace trimtab::hooks

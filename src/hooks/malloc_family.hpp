@@ -125,9 +125,9 @@ struct MallocFamily {
   }
 
   [[gnu::cold, gnu::noinline]] void report_and_free(void* block, const void* caller) const {
-    const std::size_t size = small_block_tally::Header(block).size();
+    const small_block_tally::Header header(block);
     next.free(block);
-    small_block_tally::report(heap, size, caller);
+    small_block_tally::report_freed(heap, header, caller);
   }
 
   [[gnu::noinline]] void* realloc_own(void* block, std::size_t size) const {

@@ -108,6 +108,7 @@ void describe_process(os::Text& json) {
   describe_heap(json, heap_hooks_stats());
   describe_heap(json << R"(, "cuda": )", pytorch::cuda_stats());
   json << R"(, "operator_outputs": )" << operator_output_count();
+  json << R"(, "left_to_glibc": )" << blocks_left_to_glibc();
   json << R"(, "openmp": )";
   openmp::describe_counters(json);
   json << R"(, "fills": )";

@@ -58,10 +58,14 @@ inline void* allocated(const HeapHooks& heap, void* block) {
   return block;
 }
 
-/// True if it is time to `report`.
+/// True if `report_freed` must follow the free.
 inline bool freeing(const void* block) {
   const Header header(block);
-  return !header.is_mapped() && add(-header.size());
+  return header.is_mapped() || add(-header.size());
+}
+
+inline void report_freed(const HeapHooks& heap, Header header, const void* caller) {
+  header.is_mapped() ? heap.note_mapped_free(header.size()) : report(heap, header.size(), caller);
 }
 
 inline void resized(const HeapHooks& heap, Header before, const void* block, const void* caller) {

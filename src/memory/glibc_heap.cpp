@@ -47,19 +47,21 @@ bool is_multithreaded() {
   return &__libc_single_threaded == nullptr || __libc_single_threaded == 0;
 }
 
-void count(std::ptrdiff_t change) {
+std::size_t count(std::ptrdiff_t change) {
   const std::ptrdiff_t now = in_use.fetch_add(change, std::memory_order_relaxed) + change;
-  const std::ptrdiff_t highest = peak.load(std::memory_order_relaxed);
-  if (now > highest) {
-    peak.store(now, std::memory_order_relaxed);
-    growth.fetch_add(now - highest, std::memory_order_relaxed);
+  std::ptrdiff_t highest = peak.load(std::memory_order_relaxed);
+  if (!is_multithreaded()) {
+    // With one thread there is one arena, and the break shows whether glibc has trimmed it.
+    const Address end = address_of(sbrk(0));
+    if (first_break == 0) first_break = end - std::max<std::ptrdiff_t>(now, 0);
+    highest = std::min(highest, static_cast<std::ptrdiff_t>(end - first_break));
   }
-  if (is_multithreaded()) return;
-  // With one thread there is one arena, and the break shows whether glibc has trimmed it.
-  const Address end = address_of(sbrk(0));
-  if (first_break == 0) first_break = end - std::max<std::ptrdiff_t>(now, 0);
-  const auto extent = static_cast<std::ptrdiff_t>(end - first_break);
-  if (extent < highest) peak.store(std::max(extent, now), std::memory_order_relaxed);
+  const std::size_t rise = std::max<std::ptrdiff_t>(now - highest, 0);
+  if (std::max(now, highest) != peak.load(std::memory_order_relaxed)) {
+    peak.store(std::max(now, highest), std::memory_order_relaxed);
+    growth.fetch_add(rise, std::memory_order_relaxed);
+  }
+  return rise;
 }
 
 std::size_t take_growth() { return growth.exchange(0, std::memory_order_relaxed); }

@@ -12,8 +12,9 @@ namespace trimtab::memory::glibc_heap {
 /// libstdc++'s reference counts use no atomic instruction, and a thread of ours would end that.
 bool is_multithreaded();
 
-/// The bytes of glibc's arenas that are in use have changed by this much.
-void count(std::ptrdiff_t change);
+/// The bytes of glibc's arenas that are in use have changed by this much. Returns how far that has
+/// raised their peak.
+std::size_t count(std::ptrdiff_t change);
 /// How far its peak has risen since the last call.
 std::size_t take_growth();
 /// About how much of what it has freed it still holds. 0 unless `count` is being called.

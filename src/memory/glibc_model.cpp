@@ -127,12 +127,15 @@ bool GlibcModel::free(const GlibcChunk& chunk, bool can_raise) {
   if (!chunk.is_mapped()) return put(*arenas_[arena_of(chunk)], chunk.run);
   mapped_bytes_ -= chunk.size;
   --mapped_blocks_;
-  if (can_raise && !tuned_ && can_raise_thresholds(chunk) && chunk.size >= mmap_threshold_) {
-    // glibc compares a request with the last block's whole pages, so the same size is then below.
-    mmap_threshold_ = chunk.size + 1;
-    trim_threshold_ = 2 * chunk.size;
-  }
+  if (can_raise) raise_thresholds(chunk.size);
   return true;
+}
+
+void GlibcModel::raise_thresholds(std::size_t size) {
+  if (tuned_ || size < mmap_threshold_ || size > kLastThreshold) return;
+  // glibc compares a request with the last block's whole pages, so the same size is then below.
+  mmap_threshold_ = size + 1;
+  trim_threshold_ = 2 * size;
 }
 
 void GlibcModel::tune(int parameter, std::size_t value) {

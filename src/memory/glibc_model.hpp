@@ -37,6 +37,8 @@ class GlibcModel {
   /// can raise the thresholds.
   bool free(const GlibcChunk& chunk, bool can_raise = true);
 
+  /// As the free of a mapped block of this size does.
+  void raise_thresholds(std::size_t size);
   /// Follows mallopt(3).
   void tune(int parameter, std::size_t value);
   /// Whether the program has fixed the thresholds.

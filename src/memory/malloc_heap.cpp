@@ -111,7 +111,7 @@ Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, BlockK
   core_.evict_own_parked();
   const bool is_output = request.origin == Origin::kOutput;
   const bool ordinary = is_ordinary(request, span);
-  if (lends(span)) return nullptr;
+  if (lends(kind, span)) return nullptr;
 
   MallocNotes notes{.chunk = {}, .requested = request.size, .kind = kind, .is_output = is_output};
   const std::size_t modelled = glibc_.allocate(notes.chunk, span, cache ? cache->number() : 0);
@@ -146,12 +146,12 @@ Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, BlockK
 
 /// Whether the block is to go into memory that glibc has freed and kept, as it would without
 /// Trimtab, instead of making the heap grow beside that.
-bool MallocHeap::lends(std::size_t span) {
+bool MallocHeap::lends(BlockKind kind, std::size_t span) {
   const RunTable& runs = core_.pages_.runs();
   if (!Referrals::may_lend(span)) return false;
   core_.evict_all_parked();
   if (runs.idle_bytes() >= span || runs.warm().best_fit(span) != nullptr) return false;
-  Referrals::note_loan();
+  referrals_.note_loan(kind);
   return true;
 }
 
@@ -217,7 +217,6 @@ Run* MallocHeap::grow(Run* run, std::size_t span) {
   };
   const Use use = run->malloc.chunk.is_mapped() ? Use::kUnknown : Use::kThin;
   if (!pages.resize_in_place(run, with_room(old_size / 8), use)) {
-    if (!run->malloc.is_output) referrals_.note_regrown(run->malloc.kind);
     if (!pages.worth_moving(run)) return nullptr;
     const MallocNotes notes = run->malloc;
     run = core_.relocate(run, with_room(old_size / 2), use);
@@ -302,6 +301,13 @@ std::size_t MallocHeap::parking_limit() const {
   if (is_caching()) return SIZE_MAX;
   const std::size_t threshold = glibc_.trim_threshold();
   return threshold - std::min(threshold, glibc_.kept() + 1);
+}
+
+void MallocHeap::note_mapped_free(std::size_t size) {
+  if (size < glibc_.mmap_threshold() || size > GlibcModel::kLastThreshold) return;
+  if (!core_.lock().lock_if_safe()) return;
+  glibc_.raise_thresholds(size);
+  core_.lock().unlock();
 }
 
 void MallocHeap::tune(int parameter, std::size_t value) {

@@ -65,10 +65,15 @@ class MallocHeap final : private CachePolicy {
   void count_small_blocks(std::ptrdiff_t change);
   /// Starts the housekeeper if glibc has much to spare, after the free of a block of this size.
   void watch_spare(std::size_t latest_size);
+  /// glibc has freed a block of its own that it had mapped.
+  void note_mapped_free(std::size_t size);
   /// Follows mallopt(3).
   void tune(int parameter, std::size_t value);
 
   [[nodiscard]] MallocUsage usage();
+
+  /// How many large blocks were left to glibc because it serves them as well.
+  [[nodiscard]] std::uint64_t left_to_glibc() const { return referrals_.count(); }
 
   HeapCore& core() { return core_; }
   HostSource& host() { return host_; }
@@ -87,7 +92,7 @@ class MallocHeap final : private CachePolicy {
   Run* unpark(std::size_t span, const MallocRequest& request);
   /// `unclear` is the part of the run that has yet to be filled with zeros.
   Run* take_run(std::size_t span, const MallocRequest& request, BlockKind kind, Range& unclear);
-  [[nodiscard]] bool lends(std::size_t span);
+  [[nodiscard]] bool lends(BlockKind kind, std::size_t span);
   [[nodiscard]] DensityForecast::Stake predict(BlockKind kind, std::size_t span);
   Use use_for_unknown(std::size_t span);
   void discard(Range range);

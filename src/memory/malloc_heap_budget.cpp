@@ -103,8 +103,9 @@ void MallocHeap::expect_growth(std::size_t size, bool is_block) {
 
 void MallocHeap::count_small_blocks(std::ptrdiff_t change) {
   const os::KeptErrno kept;
-  glibc_heap::count(change);
-  if (change > 0) expect_growth(change, /*is_block=*/true);
+  const std::size_t rise = glibc_heap::count(change);
+  // Below its peak glibc may have the pages already, or have trimmed them unseen.
+  if (change > 0) expect_growth(rise != 0 ? rise : change, /*is_block=*/rise != 0);
 }
 
 void MallocHeap::watch_spare(std::size_t latest_size) {

@@ -45,12 +45,27 @@ bool was_reached_before(Address block, Address earlier) {
 }  // namespace
 
 bool Referrals::leaves_to_glibc(BlockKind kind, bool is_ordinary) {
+  const bool leaves = decide(kind, is_ordinary);
+  if (leaves) count(kind);
+  return leaves;
+}
+
+void Referrals::count(BlockKind kind) {
+  kinds_[kind].count.store(kinds_[kind].count.load(kRelaxed) + 1, kRelaxed);
+}
+
+std::uint64_t Referrals::count() const {
+  std::uint64_t total = 0;
+  for (const Record& record : kinds_) total += record.count.load(kRelaxed);
+  return total;
+}
+
+bool Referrals::decide(BlockKind kind, bool is_ordinary) {
   Record& record = kinds_[kind];
   const Verdict verdict = record.verdict.load(kRelaxed);
   if (verdict == Verdict::kRefaulted || (verdict == Verdict::kNone && !is_ordinary)) {
     return false;
   }
-  if (verdict == Verdict::kRegrown) return true;
   if (const std::uint8_t left = record.left.load(kRelaxed); left != 0) {
     record.left.store(left - 1, kRelaxed);
     return true;
@@ -72,7 +87,8 @@ bool Referrals::may_lend(std::size_t size) {
          (size < thread.refused_size || spare >= thread.spare_at_refusal + kLeastSpareToLend);
 }
 
-void Referrals::note_loan() {
+void Referrals::note_loan(BlockKind kind) {
+  count(kind);
   if (thread.loans++ % kLoansBetweenLooks == 0) thread.look = Look::kAtLoan;
 }
 

@@ -22,7 +22,10 @@ class Referrals {
 
   /// Whether glibc may have so much freed memory that the heap need not grow for this block.
   [[nodiscard]] static bool may_lend(std::size_t size);
-  static void note_loan();
+  void note_loan(BlockKind kind);
+
+  /// How many blocks glibc has answered for, less the updates that were lost.
+  [[nodiscard]] std::uint64_t count() const;
 
   /// glibc has answered this thread's last request with `block`, which is still untouched.
   void observe(Range block) {
@@ -31,12 +34,10 @@ class Referrals {
 
   /// A block of the kind was barely touched. The heap would move its few pages around.
   void note_sparse(BlockKind kind) { reach(kind, Verdict::kSparse); }
-  /// One had to be moved for realloc, which glibc does by remapping it whole.
-  void note_regrown(BlockKind kind) { reach(kind, Verdict::kRegrown); }
   void note_dense(BlockKind kind);
 
  private:
-  enum class Verdict : std::uint8_t { kNone, kRefaulted, kSparse, kRegrown };
+  enum class Verdict : std::uint8_t { kNone, kRefaulted, kSparse };
   enum class Look : std::uint8_t { kNone, kForRefault, kAtLoan };
 
   struct Record {
@@ -44,6 +45,7 @@ class Referrals {
     std::atomic<std::uint8_t> refaults = 0;  // In a row.
     std::atomic<std::uint8_t> pause = 0;
     std::atomic<std::uint8_t> left = 0;
+    std::atomic<std::uint32_t> count = 0;
   };
   /// Each thread has an arena of its own in glibc.
   struct ThreadState {
@@ -57,6 +59,8 @@ class Referrals {
   };
 
   void reach(BlockKind kind, Verdict verdict);
+  bool decide(BlockKind kind, bool is_ordinary);
+  void count(BlockKind kind);
   void look_at(Range block);
 
   static constinit inline thread_local ThreadState thread{};

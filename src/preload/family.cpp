@@ -38,6 +38,7 @@ constexpr hooks::HeapHooks kNoHeap{
     .make_room = [] { return false; },
     .over_glibc = false,
     .count_small_blocks = nullptr,
+    .note_mapped_free = nullptr,
     .expect_growth = [](std::size_t, bool) {},
     .tune = nullptr,
     .usage = nullptr,

@@ -1,6 +1,7 @@
 // Faults that no outside program can bring about at will.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <malloc.h>
 
 #include <array>
 #include <cerrno>
@@ -30,6 +31,7 @@ std::string description() {
 // Each run starts from a library of its own, in which one more call to mprotect succeeds.
 TEST(Patch, ServesALibraryOnlyIfEveryFreeingSlotWasChanged) {
   patch_libraries(Purpose::kHeap);
+  heap_hooks()->tune(M_MMAP_THRESHOLD, 128 * kKiB);  // Or later blocks are left to glibc.
   static const auto real_mprotect = os::calls().mprotect;
   static int calls_until_failure = 0;
   int refusals = 0;

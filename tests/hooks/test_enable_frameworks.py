@@ -93,7 +93,7 @@ def test_arrays_from_pythons_raw_allocator(build_dir, allocator):
 
 
 def test_onnx_runtime_frees_through_a_pointer_that_it_took_before_enable():
-    report = run("quantised_buffers")
+    report = run("quantised_buffers", MALLOC_MMAP_THRESHOLD_="131072")  # Or glibc keeps them.
     assert report["products"] == [64, 4096, 8192]
     assert report["live"] >= MIB  # The thread's latest buffer.
 

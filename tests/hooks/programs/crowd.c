@@ -67,6 +67,7 @@ static void fork_and_allocate(void* library) {
 
 int main(int count, char** paths) {
   alarm(kSecondsToHang);
+  setenv("MALLOC_MMAP_THRESHOLD_", "131072", 1); /* Or the heap leaves later blocks to glibc. */
   pthread_t threads[kMostThreads];
   int started = 0;
   if (count - 1 + kEnablers > kMostThreads) abort();

@@ -50,7 +50,7 @@ def after_enable():
     trimtab.enable()
     before = trimtab.stats()["memory"]["allocations"]
     for _ in range(5):
-        torch.empty(1 << 20)
+        torch.ones(1 << 20)
     return trimtab.stats()["memory"]["allocations"] - before
 
 
