@@ -178,7 +178,7 @@ void create() {
       .make_room = make_room,
       .over_glibc = over_glibc,
       .count_small_blocks = count_small_blocks,
-.note_mapped_free = [](std::size_t size) { heap().note_mapped_free(size); },
+      .note_mapped_free = [](std::size_t size) { heap().note_mapped_free(size); },
       .expect_growth =
           [](std::size_t size, bool is_block) {
             if (!os::in_own_call()) heap().expect_growth(size, is_block);

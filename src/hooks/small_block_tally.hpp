@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "hooks/heap_hooks.hpp"
+#include "memory/chunk_header.hpp"
 #include "os/units.hpp"
 
 namespace trimtab::hooks::small_block_tally {
@@ -15,21 +16,7 @@ inline constexpr std::ptrdiff_t kStep = 512 * kKiB;
 
 constinit inline thread_local std::ptrdiff_t unreported = 0;
 
-/// The word before each of glibc's blocks has its size, and three flags.
-class Header {
- public:
-  explicit Header(const void* block) {
-    constexpr Address kWithoutTag = ~Address{0} >> 8;  // AArch64 may tag a block, and not this.
-    __builtin_memcpy(&word_, pointer_to((address_of(block) & kWithoutTag) - sizeof word_),
-                     sizeof word_);
-  }
-
-  [[nodiscard]] std::ptrdiff_t size() const { return word_ & ~std::ptrdiff_t{7}; }
-  [[nodiscard]] bool is_mapped() const { return (word_ & 2) != 0; }
-
- private:
-  std::ptrdiff_t word_ = 0;
-};
+using Header = memory::ChunkHeader;
 
 /// True if it is time to `report`.
 inline bool add(std::ptrdiff_t change) {

@@ -57,6 +57,7 @@ bool DensityForecast::confirm(Run* run) {
   if (!looks_dense(*run)) return false;
   Record& record = kinds_[run->malloc.kind];
   if (record.streak < UINT8_MAX) ++record.streak;
+  run->malloc.is_unjudged = false;
   forget(run);
   return true;
 }

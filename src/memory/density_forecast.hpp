@@ -30,7 +30,7 @@ class DensityForecast {
 
   /// Follows a block that is about to be handed out as zeros, with its kind in its notes.
   void watch(Run* run, Stake stake);
-  /// Learns from a watched block that has been freed, and still has its contents. True if dense.
+  /// Learns from an unjudged block that has been freed, and still has its contents. True if dense.
   bool judge(Run* run);
   /// Before a block changes its size.
   void forget(Run* run);

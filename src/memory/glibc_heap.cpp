@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "memory/chunk_header.hpp"
 #include "os/system.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming)
@@ -74,7 +75,13 @@ std::size_t spare() {
 void raise_thresholds(std::size_t size) {
   constexpr std::size_t kHeader = 32;
   const os::KeptErrno kept;
-  __libc_free(__libc_malloc(size - kHeader));
+  // A block that lands in a hole teaches it nothing, so holes are filled until one is mapped.
+  std::array<void*, 16> blocks{};
+  for (void*& block : blocks) {
+    block = __libc_malloc(size - kHeader);
+    if (block == nullptr || ChunkHeader(block).is_mapped()) break;
+  }
+  for (void* block : blocks) __libc_free(block);
 }
 
 void forget_spare() { peak = in_use.load(); }

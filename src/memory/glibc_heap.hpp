@@ -24,7 +24,7 @@ std::size_t spare();
 /// gives back and faults in the same pages over and over.
 void raise_thresholds(std::size_t size);
 
-/// malloc_trim has been called.
+/// What is spare now no longer counts, as after malloc_trim.
 void forget_spare();
 
 /// Passes on what the program's variables tell glibc, as the arguments of mallopt(3).

@@ -145,6 +145,9 @@ class HeapCore {
   void end_parking();
   void drain(ThreadCache& cache);
   void retire(ThreadCache& cache);
+  [[nodiscard]] bool is_unused() const {
+    return pages_.stats().peak_held == 0 && caches_.count() == 0;
+  }
   void before_fork();
   void after_fork(bool in_child);
 

@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "memory/glibc_heap.hpp"
 #include "memory/heap_core.hpp"
 #include "memory/housekeeper.hpp"
 #include "os/lock.hpp"
@@ -148,6 +149,8 @@ void HeapRegistry::after_fork(bool in_child) {
   locked_for_fork = false;
   state.for_each([&](HeapCore& heap) { heap.after_fork(in_child); });
   state.lock.unlock();
+  // What glibc has to spare is the parent's too, and trimming the child's copy frees nothing.
+  if (in_child && glibc_heap::spare() != 0) glibc_heap::forget_spare();
   housekeeper::forked(in_child);
 }
 

@@ -138,6 +138,8 @@ void HeapCore::retire(ThreadCache& cache) {
 
 void HeapCore::before_fork() {
   lock_.lock();
+  // Each page that is written around a fork costs both processes a fault.
+  if (is_unused()) return lock_.hold_for_fork();
   free_deferred();
   end_parking();
   if (policy_ != nullptr) {
@@ -151,17 +153,17 @@ void HeapCore::before_fork() {
 }
 
 void HeapCore::after_fork(bool in_child) {
+  if (is_unused()) return lock_.unlock();
   ++epoch_;
   source_.forked(in_child);
   if (policy_ != nullptr) policy_->after_fork(in_child);
   if (in_child) {
+    // Their threads may have been halfway through a change, so their small blocks are abandoned.
     const ThreadCache* own = caches_.find();
-    caches_.for_each([&](ThreadCache& cache) {
-      if (&cache == own) return;
-      // Its thread may have been halfway through a change, so its small blocks are abandoned.
-      for (SmallBin& bin : cache.bins) bin.clear();
-      retire(cache);
+    caches_.for_each([&](const ThreadCache& cache) {
+      if (&cache != own) allocations_ += cache.allocations();
     });
+    caches_.abandon_others();
   }
   lock_.unlock();
 }

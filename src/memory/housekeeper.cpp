@@ -18,6 +18,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr os::Duration kLongestWaitForExit = 100ms;
+constexpr os::Duration kQuickForks = 20ms;
 constexpr os::Duration kRetryAfterRefusal = 1s;
 
 constinit std::atomic<bool> running = false;
@@ -25,6 +26,8 @@ constinit std::atomic<bool> wanted_again = false;
 /// It had work left when an evacuation sent it away, or kept it from starting.
 constinit std::atomic<bool> interrupted = false;
 constinit std::atomic<int> forks_in_progress = 0;
+constinit std::atomic<os::Duration> last_fork{};
+constinit std::atomic<os::Duration> fork_before_last{};
 constinit os::FutexWord roused = 0;
 constinit os::FutexWord starter_is_busy = 0;
 constinit std::atomic<os::Duration::rep> next_try = 0;
@@ -109,7 +112,14 @@ void stop_for_fork() {
   thread.dismiss(kLongestWaitForExit);
 }
 
+bool forks_often() {
+  return fork_before_last.load() != os::Duration{} &&
+         os::coarse_now() - fork_before_last.load() < kQuickForks;
+}
+
 void forked(bool in_child) {
+  fork_before_last = last_fork.exchange(in_child ? os::Duration{} : os::coarse_now());
+  if (in_child) fork_before_last = os::Duration{};
   interrupted = false;
   if (in_child) {
     running = false;

@@ -21,5 +21,8 @@ void rouse();
 /// that it does not know of, which Python would warn about.
 void stop_for_fork();
 void forked(bool in_child);
+/// Whether the process has just forked twice in quick succession. A thread that has to leave each
+/// time would double the cost of that.
+bool forks_often();
 
 }  // namespace trimtab::memory::housekeeper

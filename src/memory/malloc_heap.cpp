@@ -66,6 +66,8 @@ void* MallocHeap::allocate(const MallocRequest& request) {
   const BlockKind kind = kind_of(request.caller, span, request.zeroed);
   if (request.origin != Origin::kOutput && over_glibc_ &&
       referrals_.leaves_to_glibc(kind, is_ordinary(request, span))) {
+    // glibc's calloc may write the whole block before it returns.
+    if (request.zeroed && glibc_heap::spare() < span) expect_growth(span, /*is_block=*/true);
     return nullptr;
   }
   Run* run = unpark(span, request);
@@ -96,7 +98,7 @@ Run* MallocHeap::unpark(std::size_t span, const MallocRequest& request) {
   Run* run = HeapCore::unpark(cache, span);
   if (run == nullptr) return nullptr;
   run->malloc.requested = request.size;
-  run->malloc.is_output = is_output;
+  run->malloc.origin = request.origin;
   return run;
 }
 
@@ -113,7 +115,7 @@ Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, BlockK
   const bool ordinary = is_ordinary(request, span);
   if (lends(kind, span)) return nullptr;
 
-  MallocNotes notes{.chunk = {}, .requested = request.size, .kind = kind, .is_output = is_output};
+  MallocNotes notes{.chunk = {}, .requested = request.size, .kind = kind, .origin = request.origin};
   const std::size_t modelled = glibc_.allocate(notes.chunk, span, cache ? cache->number() : 0);
   const std::size_t fresh = ordinary ? span : modelled;
   const bool needs_zeros = fresh != 0 && !is_output;
@@ -130,6 +132,7 @@ Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, BlockK
     glibc_.free(notes.chunk, /*can_raise=*/false);
     return nullptr;
   }
+  notes.is_unjudged = needs_zeros;
   notes.grew_heap = core_.pages_.stats().committed != committed;
   run->malloc = notes;
   core_.adopt(run);
@@ -169,10 +172,8 @@ Use MallocHeap::use_for_unknown(std::size_t span) {
   const Run* fit = runs.warm().best_fit(span);
   const std::size_t at_stake =
       fit != nullptr && fit->clean ? 0 : std::min(span, runs.dirty_bytes());
-  if (at_stake == 0 || runs.dirty_bytes() - at_stake >= glibc_.kept()) return Use::kUnknown;
-  if (runs.warm().bytes() - runs.dirty_bytes() > core_.pages_.stats().peak_live)
-    core_.pages_.release_clean();
-  return Use::kApart;
+  const bool is_spare = at_stake == 0 || runs.dirty_bytes() - at_stake >= glibc_.kept();
+  return is_spare ? Use::kUnknown : Use::kApart;
 }
 
 /// Makes a range as a fresh mapping would be.
@@ -234,6 +235,7 @@ void MallocHeap::move_out(void* block, void* to, std::size_t size) {
   if (const Visit visit(core_, /*wait_for_fork=*/false); visit) {
     Run* run = core_.blocks_.find(address_of(block)).live_run(address_of(block));
     forecast_.forget(run);
+    run->malloc.is_unjudged = false;
     run->malloc.moved_out = true;
   }
 }
@@ -245,8 +247,9 @@ bool MallocHeap::deallocate(void* block) {
   const MallocNotes& notes = run->malloc;
   const std::size_t size = notes.chunk.size;
   const bool raises = GlibcModel::can_raise_thresholds(notes.chunk);
-  const bool is_news = raises || notes.moved_out || run->watched != 0 || notes.grew_heap;
-  if (!is_news && (notes.is_output || !notes.chunk.is_mapped()) &&
+  const bool is_news =
+      run->watched != 0 || notes.is_unjudged || notes.grew_heap || notes.moved_out || raises;
+  if (!is_news && (notes.origin == Origin::kOutput || !notes.chunk.is_mapped()) &&
       core_.park(core_.caches_.current(), run)) {
     return true;
   }
@@ -260,30 +263,32 @@ bool MallocHeap::deallocate(void* block) {
 
 void MallocHeap::free(Run* run, bool from_before_fork) {
   if (HeapRegistry::stands_aside()) return unmap(run);
-  if (run->watched != 0) {
-    if (forecast_.judge(run)) {
-      referrals_.note_dense(run->malloc.kind);
-    } else {
-      referrals_.note_sparse(run->malloc.kind);
-    }
+  const MallocNotes& notes = run->malloc;
+  bool is_sparse = false;
+  if (notes.is_unjudged) {
+    is_sparse = !forecast_.judge(run);
+    is_sparse ? referrals_.note_sparse(notes.kind) : referrals_.note_dense(notes.kind);
   }
   // The block has been written by now, so this may be the process's peak.
-  if (run->malloc.grew_heap && is_caching()) note_peak();
-  const MallocNotes& notes = run->malloc;
+  if (notes.grew_heap && is_caching()) note_peak();
+
   const bool mapped = notes.chunk.is_mapped();
+  // The next block of its kind will be below the threshold that this one raises, and so glibc's.
+  const bool is_last = notes.origin == Origin::kOther && !glibc_.is_tuned() &&
+                       GlibcModel::can_raise_thresholds(notes.chunk);
   const bool returned = glibc_.free(notes.chunk, /*can_raise=*/!notes.moved_out);
   const bool gives_back = returned && !is_caching();
   if (gives_back) given_back_ += run->range.size;
 
-  using Disposal = PageHeap::Disposal;
-  Disposal disposal = gives_back && mapped ? Disposal::kDiscard : Disposal::kKeep;
+  using enum PageHeap::Disposal;
+  // Pages that a sparse block leaves would pass for warm ones.
+  if (mapped && (gives_back || is_last || is_sparse || notes.moved_out))
+    return core_.pages_.free(run, kDiscard);
   // Writing to pages that were shared with a child faults them in 4 KiB at a time. A tensor does
   // better on fresh huge pages, and other blocks would do worse on fresh small ones.
-  if (run->epoch == 0 || (from_before_fork && (notes.is_output || mapped) && !gives_back)) {
-    disposal = Disposal::kRelease;
-  }
-  core_.pages_.free(run, disposal);
-  if (gives_back && !mapped && surplus() > kLittleCached) core_.pages_.discard_warm();
+  const bool is_shared = from_before_fork && (notes.origin == Origin::kOutput || mapped);
+  core_.pages_.free(run, is_shared || run->epoch == 0 ? kRelease : kKeep);
+  if (gives_back && surplus() > kLittleCached) core_.pages_.release_dirty(SIZE_MAX);
 }
 
 /// Makes no system call that glibc's free would not, unless the program has locked its memory.

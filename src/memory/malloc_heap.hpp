@@ -15,12 +15,6 @@
 
 namespace trimtab::memory {
 
-enum class Origin : std::uint8_t {
-  kOther,
-  kTensor,  ///< One that the program has asked a framework for, and may read before it writes.
-  kOutput,  ///< Of a tensor operator, which writes all of it.
-};
-
 struct MallocRequest {
   std::size_t size = 0;
   std::size_t alignment = kSmallestClass;  ///< A power of two.
@@ -127,6 +121,8 @@ class MallocHeap final : private CachePolicy {
 
   std::size_t peak_resident_ = 0;  // Without the surplus.
   std::size_t last_resident_ = 0;
+  std::size_t expected_resident_ = 0;
+  os::Duration expected_until_{};
   std::size_t holes_filled_ = 0;  // Of what glibc would keep, what small blocks would have taken.
   std::atomic<std::size_t> last_cached_ = 0;
   std::atomic<std::size_t> unchecked_growth_ = 0;

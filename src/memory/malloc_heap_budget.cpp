@@ -29,7 +29,7 @@ constexpr std::size_t kOverPeakDivisor = 100;
 /// A look at the process's size takes 5 µs, and one thread touches at most 5 MiB between two.
 constexpr std::size_t kGrowthBetweenLooks = kMiB;
 constexpr os::Duration kTimeBetweenLooks = 2ms;
-/// How long after it was announced the housekeeper expects growth to begin.
+/// How long after it was announced growth may still be to come.
 constexpr os::Duration kGrowthDelay = 20ms;
 
 }  // namespace
@@ -43,8 +43,6 @@ void MallocHeap::note_reuse(std::size_t size, bool given_back_by_glibc) {
   if (is_caching()) return;
   if (given_back_by_glibc) given_back_ += size;
   taken_again_ = std::min(taken_again_ + size, given_back_);
-  // What was discarded would come back on small pages, and fresh pages can be huge.
-  if (is_caching()) core_.pages_.release_clean();
 }
 
 /// What is cached, beyond what glibc would be keeping.
@@ -73,11 +71,18 @@ Growth MallocHeap::make_way_for(std::size_t growth) {
   const std::size_t resident = note_peak();
   const std::size_t limit = peak_resident_ + kOverPeak + peak_resident_ / kOverPeakDivisor;
   const bool grew = resident >= std::exchange(last_resident_, resident) + kGrowthBetweenLooks;
-  if (resident + growth > limit) {
-    const std::size_t excess = std::min(resident + growth - limit + kOverPeak, surplus());
-    last_resident_ -= std::min(resident, core_.pages_.release_dirty(excess));
+  // Other threads may have yet to touch the blocks that they have announced.
+  const os::Duration now = os::now();
+  const std::size_t expected =
+      std::max(resident, now < expected_until_ ? expected_resident_ : 0) + growth;
+  std::size_t released = 0;
+  if (expected > limit) {
+    released = core_.pages_.release_dirty(std::min(expected - limit + kOverPeak, surplus()));
   }
-  return grew || os::now() < watch_until_.load() ? Growth::kUnderWay : Growth::kPossible;
+  last_resident_ -= std::min(resident, released);
+  expected_resident_ = expected - std::min(expected, released);
+  if (growth >= kOverPeak) expected_until_ = now + kGrowthDelay;
+  return grew || now < watch_until_.load() ? Growth::kUnderWay : Growth::kPossible;
 }
 
 void MallocHeap::expect_growth(std::size_t size, bool is_block) {
@@ -113,7 +118,8 @@ void MallocHeap::watch_spare(std::size_t latest_size) {
   const bool worth_a_thread =
       glibc_heap::is_multithreaded() || (glibc_heap::spare() >= housekeeper::kMuchCached &&
                                          latest_size >= kSmallestBlockWorthAThread);
-  if (worth_a_thread && has_other_spare() && !os::Lock::any_held_by_this_thread()) {
+  if (worth_a_thread && has_other_spare() && !housekeeper::forks_often() &&
+      !os::Lock::any_held_by_this_thread()) {
     housekeeper::start();
   }
 }
@@ -121,6 +127,8 @@ void MallocHeap::watch_spare(std::size_t latest_size) {
 bool MallocHeap::needs_housekeeper(std::size_t cached) {
   last_cached_.store(cached, std::memory_order_relaxed);
   if (HeapRegistry::stands_aside()) return false;
+  if (cached > kLittleCached && housekeeper::forks_often())
+    return is_caching() && surplus() + core_.parked_bytes() > housekeeper::kMuchCached / 4;
   return is_caching() ? cached > kLittleCached : glibc_.kept() >= housekeeper::kMuchCached;
 }
 

@@ -7,6 +7,12 @@ namespace trimtab::memory {
 
 struct Run;
 
+enum class Origin : std::uint8_t {
+  kOther,
+  kTensor,  ///< One that the program has asked a framework for, and may read before it writes.
+  kOutput,  ///< Of a tensor operator, which writes all of it.
+};
+
 /// Where `GlibcModel` has a block.
 struct GlibcChunk {
   Run* run = nullptr;  ///< In an arena's table.
@@ -21,7 +27,8 @@ struct MallocNotes {
   GlibcChunk chunk;
   std::size_t requested = 0;
   std::uint16_t kind = 0;  ///< For `DensityForecast`.
-  bool is_output = false;
+  Origin origin = Origin::kOther;
+  bool is_unjudged = false;  ///< It began as zeros, and has not been seen to be dense.
   bool grew_heap = false;
   bool moved_out = false;  ///< By realloc, where glibc would have remapped it and not freed it.
 };

@@ -34,7 +34,7 @@ void PageHeap::free(Run* run, Disposal disposal) {
   run->clean = disposal == Disposal::kDiscard && source_.discard(run->range);
   const Range touched = run->range.outer(runs_.page_size());
   run = runs_.put(run);
-  if (disposal == Disposal::kRelease && runs_.ensure(2)) {
+  if (disposal != Disposal::kKeep && runs_.ensure(2)) {
     const Range pages = overlap(touched, run->range.inner(runs_.page_size()));
     if (!pages.empty()) stock_.release(runs_.take_part(run, pages));
   }

@@ -43,8 +43,8 @@ class PageHeap {
   /// What becomes of a freed block's pages.
   enum class Disposal : std::uint8_t {
     kKeep,
-    kDiscard,  ///< They lose their memory, and stay the heap's.
     kRelease,  ///< The whole ones among them go back.
+    kDiscard,  ///< The parts of the others lose their memory too.
   };
   void free(Run* run, Disposal disposal = Disposal::kKeep);
 
@@ -63,8 +63,6 @@ class PageHeap {
   std::size_t discard_warm() { return stock_.discard_warm(SIZE_MAX); }
   /// Gives back about `size` bytes that have been written, whole pages first. Returns how many.
   std::size_t release_dirty(std::size_t size);
-  /// Gives back the idle pages that hold no memory.
-  void release_clean() { stock_.release_clean(); }
   void unmap_free_pages() { stock_.unmap_free_pages(); }
   /// Gives back what no block has needed since the last call.
   void release_unused();

@@ -118,14 +118,6 @@ std::size_t PageStock::discard_warm(std::size_t size) {
   return before - runs_.dirty_bytes();
 }
 
-void PageStock::release_clean() {
-  for (Run* run = runs_.oldest_idle(); run != nullptr && runs_.ensure(2);) {
-    Run* next = runs_.next_idle(run);
-    if (run->clean && !release(runs_.take_part(run, run->range.inner(runs_.page_size())))) return;
-    run = next;
-  }
-}
-
 void PageStock::shed_spare() {
   const std::size_t share = source_.spare_limit() / 2;
   if (runs_.idle_bytes() > share) release_idle(runs_.idle_bytes() - share);

@@ -53,7 +53,6 @@ class PageStock {
   /// Gives back the memory under about `size` bytes of warm runs, largest first, without making
   /// them vacant, if the source can.
   std::size_t discard_warm(std::size_t size);
-  void release_clean();
 
   /// Keeps within the source's spare limit.
   void shed_spare();

@@ -55,6 +55,14 @@ ThreadCache* ThreadCaches::find_or_create() {
   return cache;
 }
 
+void ThreadCaches::abandon_others() {
+  ThreadCache* own = find();
+  if (count_ == (own != nullptr ? 1 : 0)) return;
+  list_ = {};
+  count_ = own != nullptr ? 1 : 0;
+  if (own != nullptr) list_.push_front(own);
+}
+
 void ThreadCaches::remove(ThreadCache* cache) {
   list_.remove(cache);
   ended_.push_front(cache);

@@ -40,6 +40,9 @@ class ThreadCaches {
   /// For an empty cache.
   void remove(ThreadCache* cache);
 
+  /// For a forked child. It writes to none of them, since each write would copy a page.
+  void abandon_others();
+
   [[nodiscard]] std::size_t count() const { return count_; }
 
   /// `visit` may remove the cache that it is given.

@@ -94,7 +94,9 @@ def test_an_empty_array_reads_as_zeros_wherever_it_does_under_glibc(launcher, se
     command = (sys.executable, PROGRAMS / "unwritten_arrays.py", seed)
     plain, ours = launcher.plain(*command).stdout, launcher.run(*command).stdout
     assert "1" in plain
-    assert [step for step, pair in enumerate(zip(plain, ours, strict=True)) if pair == ("1", "0")] == []
+    assert [
+        step for step, pair in enumerate(zip(plain, ours, strict=True)) if pair == ("1", "0")
+    ] == []
 
 
 def test_a_fork_between_temporaries_costs_no_more_faults(over_glibc, scenarios):

@@ -21,7 +21,9 @@ def idling(launcher, scenarios, build_dir, passing):
     with ThreadPoolExecutor(len(names) + 2) as pool:
         yield {name: pool.submit(scenarios.run, name) for name in names} | {
             "watched": pool.submit(scenarios.run, "watched", "idle", env=watcher),
-            "leaves": pool.submit(launcher.run, scenarios.program, "main_thread_leaves", env=passing),
+            "leaves": pool.submit(
+                launcher.run, scenarios.program, "main_thread_leaves", env=passing
+            ),
         }
 
 

@@ -108,7 +108,9 @@ def test_a_replaced_operator_new_gets_every_form(launcher, build_dir, passing):
     assert result.allocations == 12
 
 
-def test_a_library_that_replaces_operator_new_gets_back_just_what_it_gave(launcher, build_dir, passing):
+def test_a_library_that_replaces_operator_new_gets_back_just_what_it_gave(
+    launcher, build_dir, passing
+):
     program = build_dir / "bin/preload_linked_new"
     assert launcher.plain(program).facts == {"news": 24, "deletes": 24}
     result = launcher.run(program, env=passing)
