@@ -8,6 +8,7 @@
 #include "hooks/listed_libraries.hpp"
 #include "hooks/load_watch.hpp"
 #include "hooks/patch_object.hpp"
+#include "hooks/process.hpp"
 #include "hooks/replacements.hpp"
 
 namespace trimtab::hooks {
@@ -82,10 +83,9 @@ Explanations explain_all(const os::LoadedObjects& objects, bool preloaded) {
 
 void patch_libraries(Purpose purpose) {
   heap = heap_hooks();
-  if (purpose == Purpose::kHeap) {
-    requested = true;
-    serve_from_heap();
-  }
+  if (purpose == Purpose::kHeap) requested = true;
+  // The interposed malloc would take a patched library's calls for ours, and not for tensors.
+  if (requested || preload_serves_heap()) serve_from_heap();
   if (heap == nullptr) return;
   guards::guard_heap();
   watch_loads(patch_new_objects, Vigilance::kEveryLookup);

@@ -128,7 +128,7 @@ std::size_t release() {
 bool make_room() {
   const os::KeptErrno kept;
   const bool had_mappings = heap().give_up_spare_mappings();
-  return release() != 0 || had_mappings;
+  return memory::HeapRegistry::release_all() != 0 || had_mappings;
 }
 
 /// Finds the loader and the C library, and returns whether the process's malloc is the latter's.
@@ -154,7 +154,8 @@ void count_small_blocks(std::ptrdiff_t change, std::size_t freed_size, const voi
   // The loader and the C library free blocks under locks that starting a thread would need. Our own
   // code passes such calls on.
   const auto is_caller = [&](Range code) { return code.contains(address_of(caller)); };
-  if (change < 0 && std::ranges::none_of(system_code, is_caller)) heap().watch_spare(freed_size);
+  if (change < 0 && caller != nullptr && std::ranges::none_of(system_code, is_caller))
+    heap().watch_spare(freed_size);
 }
 
 void tune(int parameter, std::size_t value) {

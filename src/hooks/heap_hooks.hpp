@@ -26,7 +26,7 @@ struct HeapHooks {
   void* (*reallocate)(void* block, std::size_t size);
   void (*deallocate)(void* block);
   std::size_t (*usable_size)(const void* block);
-  /// Copies a block for realloc, just before it is freed.
+  /// Copies a block for realloc into a new one of `size` bytes, just before it is freed.
   void (*move_out)(void* block, void* to, std::size_t size);
 
   /// Gives cached memory back, and returns how many bytes that was.
@@ -37,8 +37,8 @@ struct HeapHooks {
 
   /// Whether the allocator that was there is glibc's.
   bool over_glibc;
-  /// The bytes in use in glibc have changed by this much. If they fell, `caller` is freeing a block
-  /// of `freed_size`.
+  /// The bytes in use in glibc have changed by this much. Unless it is null, `caller` is freeing a
+  /// block of `freed_size`.
   void (*count_small_blocks)(std::ptrdiff_t change, std::size_t freed_size, const void* caller);
   /// glibc has freed a block of this size that it had mapped.
   void (*note_mapped_free)(std::size_t size);

@@ -141,7 +141,7 @@ struct MallocFamily {
     const std::size_t old_size = heap.usable_size(block);
     void* copy = from_next(size, [&] { return next.malloc(size); });
     if (copy == nullptr) return size <= old_size ? block : nullptr;
-    heap.move_out(block, copy, std::min(size, old_size));
+    heap.move_out(block, copy, size);
     heap.deallocate(block);
     return copy;
   }

@@ -102,6 +102,8 @@ void enable() {
 
 bool has_fixes() { return preloaded || enabled; }
 
+bool preload_serves_heap() { return preload_serves; }
+
 void describe_process(os::Text& json) {
   json << R"({"version": ")" << TRIMTAB_VERSION << R"(", "pid": )"
        << static_cast<std::uint64_t>(getpid()) << R"(, "mode": ")" << mode() << R"(", "memory": )";

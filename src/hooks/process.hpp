@@ -25,6 +25,9 @@ bool has_fixes();
 /// Adds this process to the file in TRIMTAB_STATS, if there is one. That happens at exit otherwise.
 void write_stats_once();
 
+/// Whether the interposed malloc gives large blocks to the heap.
+bool preload_serves_heap();
+
 /// Appends the JSON object that `trimtab_stats` documents.
 void describe_process(os::Text& json);
 

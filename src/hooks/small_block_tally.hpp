@@ -2,6 +2,8 @@
 // cache or has much to spare. It is inline because every small block passes through.
 #pragma once
 
+#include <pthread.h>
+
 #include <cstddef>
 #include <utility>
 
@@ -14,7 +16,11 @@ namespace trimtab::hooks::small_block_tally {
 /// A thread reports once its count has moved this far, which a loop of temporaries seldom does.
 inline constexpr std::ptrdiff_t kStep = 512 * kKiB;
 
-constinit inline thread_local std::ptrdiff_t unreported = 0;
+/// A thread's count starts at this, so that its first block is reported.
+inline constexpr std::ptrdiff_t kNewThread = std::ptrdiff_t{1} << 62;
+
+constinit inline thread_local std::ptrdiff_t unreported = kNewThread;
+constinit inline pthread_key_t exit_key = 0;
 
 using Header = memory::ChunkHeader;
 
@@ -25,7 +31,18 @@ inline bool add(std::ptrdiff_t change) {
 }
 
 inline void report(const HeapHooks& heap, std::size_t freed_size, const void* caller) {
-  heap.count_small_blocks(std::exchange(unreported, 0), freed_size, caller);
+  const std::ptrdiff_t change = std::exchange(unreported, 0);
+  if (change < kNewThread / 2) return heap.count_small_blocks(change, freed_size, caller);
+  unreported = change - kNewThread;
+  pthread_setspecific(exit_key, &heap);
+}
+
+/// Before the first block is counted. A thread reports once more as it ends, or threads that hand
+/// their blocks to others would make the sum drift. False if it cannot.
+inline bool watch_thread_exits() {
+  return pthread_key_create(&exit_key, [](void* heap) {
+           report(*static_cast<const HeapHooks*>(heap), 0, nullptr);
+         }) == 0;
 }
 
 [[gnu::cold, gnu::noinline]] inline void* report_allocated(const HeapHooks& heap, void* block) {

@@ -32,6 +32,7 @@ class DensityForecast {
   void watch(Run* run, Stake stake);
   /// Learns from an unjudged block that has been freed, and still has its contents. True if dense.
   bool judge(Run* run);
+  [[nodiscard]] bool looks_dense(const Run& run);
   /// Before a block changes its size.
   void forget(Run* run);
 
@@ -52,7 +53,6 @@ class DensityForecast {
   [[nodiscard]] Stake stake_for(BlockKind kind, std::size_t size, Limits limits) const;
   void review(BlockKind kind, std::size_t size, Limits limits);
   bool confirm(Run* run);
-  bool looks_dense(const Run& run);
 
   const ChangedPages& changed_;
   std::array<Record, kBlockKinds> kinds_{};

@@ -46,7 +46,7 @@ RunTable* GlibcModel::open_arena(std::size_t arena) {
 
 std::size_t GlibcModel::allocate(GlibcChunk& chunk, std::size_t size, std::size_t thread) {
   chunk = {.run = nullptr, .size = size};
-  const bool is_large = size >= mmap_threshold_;
+  const bool is_large = size >= mmap_threshold();
   const std::size_t index = thread % kArenas;
   RunTable* arena = is_large && arenas_[index] == nullptr ? nullptr : open_arena(index);
   if (arena != nullptr) {
@@ -104,16 +104,15 @@ bool GlibcModel::resize(GlibcChunk& chunk, std::size_t size) {
     return true;
   }
   RunTable* arena = open_arena(arena_of(old));
-  if (arena != nullptr && size <= old.run->range.size) {
-    return size < old.run->range.size &&
+  if (size <= old.run->range.size) {
+    return arena != nullptr && size < old.run->range.size &&
            put(*arena, arena->split(old.run, old.run->range.start + size));
   }
-  if (size <= old.run->range.size) return false;
   Run* next = old.run->after;
   const std::size_t more = size - old.run->range.size;
   const bool at_top = next->vacant() || (next->free && next->after->vacant());
   if (arena != nullptr && next->free &&
-      ((next->backed && next->range.size >= more) || (at_top && size < mmap_threshold_))) {
+      ((next->backed && next->range.size >= more) || (at_top && size < mmap_threshold()))) {
     const bool fresh = take(*arena, next, more) != 0;
     arena->absorb_next(old.run);
     return fresh;
@@ -140,9 +139,9 @@ void GlibcModel::raise_thresholds(std::size_t size) {
 
 void GlibcModel::tune(int parameter, std::size_t value) {
   if (parameter == M_MMAP_THRESHOLD) {
-    if (mmap_threshold_ != SIZE_MAX) mmap_threshold_ = value;
+    mmap_threshold_ = value;
   } else if (parameter == M_MMAP_MAX) {
-    if (value == 0) mmap_threshold_ = SIZE_MAX;
+    never_maps_ = value == 0;
   } else if (parameter == M_TRIM_THRESHOLD) {
     trim_threshold_ = value;
   } else if (parameter == M_TOP_PAD) {

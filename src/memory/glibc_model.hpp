@@ -46,7 +46,9 @@ class GlibcModel {
 
   /// Any thread may ask for these two.
   [[nodiscard]] std::size_t mmap_threshold() const {
-    return mmap_threshold_.load(std::memory_order_relaxed);
+    return never_maps_.load(std::memory_order_relaxed)
+               ? SIZE_MAX
+               : mmap_threshold_.load(std::memory_order_relaxed);
   }
   [[nodiscard]] std::size_t trim_threshold() const {
     return trim_threshold_.load(std::memory_order_relaxed);
@@ -73,6 +75,7 @@ class GlibcModel {
   std::array<Address, kArenas> ends_{};  // Of what each has from the kernel.
   std::atomic<std::size_t> mmap_threshold_ = kFirstThreshold;
   std::atomic<std::size_t> trim_threshold_ = kFirstThreshold;
+  std::atomic<bool> never_maps_ = false;
   std::atomic<bool> tuned_ = false;
   std::size_t kept_ = 0;
   std::size_t mapped_bytes_ = 0;

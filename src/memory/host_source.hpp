@@ -35,11 +35,6 @@ class HostSource final : public PageSource {
   void update_spare_limit() override;
   bool is_crowded(bool look_afresh) override { return mappings_.is_nearly_gone(look_afresh); }
 
-  [[nodiscard]] bool is_out_of_mappings() {
-    mappings_.doubt();
-    return is_crowded(false);
-  }
-
   /// Follows the program's own MADV_HUGEPAGE, for the whole pages in a range.
   void grant_huge_pages(Range range) { huge_pages_.grant(range.inner(kHostPageSize)); }
 

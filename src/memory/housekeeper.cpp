@@ -91,7 +91,7 @@ constinit os::ThreadGroup thread({.name = "trimtab",
 void start() {
   using enum os::ThreadGroup::Start;
   if (!wanted_again.load(std::memory_order_relaxed)) wanted_again = true;
-  if (running || os::is_sandboxed()) return;
+  if (running || os::is_sandboxed() || loader_list_depth != 0) return;
   if (os::coarse_now().count() < next_try || running.exchange(true)) return;
   starter_is_busy = 1;
   const auto result = forks_in_progress == 0 ? thread.start(run) : kPostponed;

@@ -14,6 +14,10 @@ inline constexpr std::size_t kMuchCached = 32 * kMiB;
 /// Cheap if it is running. The caller holds no lock of Trimtab's.
 void start();
 
+/// How many calls of dl_iterate_phdr this thread is in. Another thread's dlopen may be waiting for
+/// that call's lock, with one that starting a thread needs.
+constinit inline thread_local int loader_list_depth = 0;
+
 /// Cuts the thread's nap short, or its next one. It costs a load if there is no thread.
 void rouse();
 

@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <mutex>
 
+#include "memory/chunk_header.hpp"
 #include "memory/glibc_heap.hpp"
 #include "memory/heap_visit.hpp"
 #include "os/sandbox.hpp"
@@ -97,6 +99,7 @@ Run* MallocHeap::unpark(std::size_t span, const MallocRequest& request) {
   }
   Run* run = HeapCore::unpark(cache, span);
   if (run == nullptr) return nullptr;
+  run->clean = false;
   run->malloc.requested = request.size;
   run->malloc.origin = request.origin;
   return run;
@@ -117,6 +120,7 @@ Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, BlockK
 
   MallocNotes notes{.chunk = {}, .requested = request.size, .kind = kind, .origin = request.origin};
   const std::size_t modelled = glibc_.allocate(notes.chunk, span, cache ? cache->number() : 0);
+  if (ordinary) referrals_.note_served(kind, /*is_fresh=*/modelled != 0);
   const std::size_t fresh = ordinary ? span : modelled;
   const bool needs_zeros = fresh != 0 && !is_output;
   const Stake stake = needs_zeros ? predict(kind, span) : Stake::kNone;
@@ -124,9 +128,10 @@ Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, BlockK
   if (dense && fresh != 0) note_reuse(span, ordinary);
 
   const std::uint64_t committed = core_.pages_.stats().committed;
-  const Use use = dense                          ? Use::kDense
-                  : needs_zeros && fresh == span ? use_for_unknown(span)
-                                                 : Use::kThin;
+  // Other allocators keep what is freed, and put any block there.
+  const bool may_be_sparse = needs_zeros && !dense && over_glibc_;
+  Use use = dense ? Use::kDense : Use::kThin;
+  if (may_be_sparse && fresh == span) use = use_for_unknown(span);
   Run* run = core_.take_run(span, request.alignment, use, /*may_decline=*/true);
   if (run == nullptr) {
     glibc_.free(notes.chunk, /*can_raise=*/false);
@@ -139,7 +144,7 @@ Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, BlockK
 
   const Range tail{run->range.end() - fresh, fresh};
   if (!run->clean) unclear = request.zeroed ? run->range : needs_zeros ? tail : Range{};
-  if (needs_zeros && !dense && (!run->clean || host_.has_huge_pages(tail))) {
+  if (may_be_sparse && (!run->clean || host_.has_huge_pages(tail))) {
     discard(tail);
     unclear.size -= std::min(unclear.size, tail.size);
   }
@@ -194,6 +199,7 @@ void* MallocHeap::reallocate(void* block, std::size_t size) {
   const Visit visit(core_, /*wait_for_fork=*/false);
   if (!visit || declines()) return nullptr;
   forecast_.forget(run);
+  run->malloc.was_resized = true;
   core_.evict_own_parked();
   if (span > run->range.size) {
     run = grow(run, span);
@@ -231,9 +237,20 @@ Run* MallocHeap::grow(Run* run, std::size_t span) {
 }
 
 void MallocHeap::move_out(void* block, void* to, std::size_t size) {
-  host_.copy({address_of(block), size}, address_of(to));
+  Run* run = core_.blocks_.find(address_of(block)).live_run(address_of(block));
+  const std::size_t copied = std::min(size, run->range.end() - address_of(block));
+  host_.copy({address_of(block), copied}, address_of(to));
+  // What glibc adds to a mapped block is zeros.
+  if (over_glibc_ && run->malloc.chunk.is_mapped() && !ChunkHeader(to).is_mapped()) {
+    const Range added{address_of(to) + copied, size - copied};
+    const Range pages = added.inner(core_.quantum_);
+    host_.zero(pages.empty() ? added : pages);
+    if (!pages.empty()) {
+      host_.zero({added.start, pages.start - added.start});
+      host_.zero({pages.end(), added.end() - pages.end()});
+    }
+  }
   if (const Visit visit(core_, /*wait_for_fork=*/false); visit) {
-    Run* run = core_.blocks_.find(address_of(block)).live_run(address_of(block));
     forecast_.forget(run);
     run->malloc.is_unjudged = false;
     run->malloc.moved_out = true;
@@ -247,8 +264,8 @@ bool MallocHeap::deallocate(void* block) {
   const MallocNotes& notes = run->malloc;
   const std::size_t size = notes.chunk.size;
   const bool raises = GlibcModel::can_raise_thresholds(notes.chunk);
-  const bool is_news =
-      run->watched != 0 || notes.is_unjudged || notes.grew_heap || notes.moved_out || raises;
+  const bool is_news = run->watched != 0 || notes.is_unjudged || notes.grew_heap ||
+                       notes.moved_out || notes.was_resized || raises;
   if (!is_news && (notes.origin == Origin::kOutput || !notes.chunk.is_mapped()) &&
       core_.park(core_.caches_.current(), run)) {
     return true;
@@ -265,7 +282,9 @@ void MallocHeap::free(Run* run, bool from_before_fork) {
   if (HeapRegistry::stands_aside()) return unmap(run);
   const MallocNotes& notes = run->malloc;
   bool is_sparse = false;
-  if (notes.is_unjudged) {
+  if (notes.was_resized) {
+    is_sparse = !forecast_.looks_dense(*run);
+  } else if (notes.is_unjudged) {
     is_sparse = !forecast_.judge(run);
     is_sparse ? referrals_.note_sparse(notes.kind) : referrals_.note_dense(notes.kind);
   }
@@ -322,8 +341,10 @@ void MallocHeap::tune(int parameter, std::size_t value) {
 }
 
 bool MallocHeap::give_up_spare_mappings() {
-  const Visit visit(core_, /*wait_for_fork=*/false);
-  return visit && host_.is_out_of_mappings() && spare_mappings_.give_up();
+  if (!core_.lock().lock_if_safe()) return false;
+  const std::scoped_lock guard(std::adopt_lock, core_.lock());
+  return spare_mappings_.exist() && host_.is_crowded(/*look_afresh=*/true) &&
+         spare_mappings_.give_up();
 }
 
 MallocUsage MallocHeap::usage() {

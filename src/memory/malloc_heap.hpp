@@ -39,7 +39,7 @@ class MallocHeap final : private CachePolicy {
   [[nodiscard]] void* allocate(const MallocRequest& request);
   /// For a live block, which null leaves as it was.
   [[nodiscard]] void* reallocate(void* block, std::size_t size);
-  /// Copies a live block that realloc is about to free, and leaves untouched pages so.
+  /// Copies a live block that realloc is about to free into a new one of `size` bytes.
   void move_out(void* block, void* to, std::size_t size);
   /// False, and no change, if `block` is not a live block of this heap.
   [[nodiscard]] bool deallocate(void* block);

@@ -95,15 +95,17 @@ void MallocHeap::expect_growth(std::size_t size, bool is_block) {
   if (now < next_check_.load() && !(is_large && is_block)) return;
   next_check_ = now + kTimeBetweenLooks;
   unchecked_growth_ = 0;
-  // Not a `Visit`, which may start a thread: mmap is also called by allocators and signal handlers.
-  if (!core_.lock().lock_if_safe()) return;
+  // Allocators, signal handlers and collectors that have stopped the world all call mmap. So this
+  // is no `Visit`, which may start a thread, and a mapping does not wait for the lock.
   const os::KeptErrno kept;
-  const Growth growth = make_way_for(is_block ? size : 0);
-  last_cached_ = core_.pages_.runs().dirty_bytes() + core_.allowances_;
-  core_.lock().unlock();
-  if (growth == Growth::kHarmless) return;
-  if (is_large && !is_block && watch_until_.exchange(now + kGrowthDelay) < now)
-    housekeeper::rouse();
+  bool needs_watching = !is_block;
+  if (is_block ? core_.lock().lock_if_safe() : core_.lock().try_lock()) {
+    const Growth growth = make_way_for(is_block ? size : 0);
+    needs_watching = needs_watching && is_large && growth != Growth::kHarmless;
+    last_cached_ = core_.pages_.runs().dirty_bytes() + core_.allowances_;
+    core_.lock().unlock();
+  }
+  if (needs_watching && watch_until_.exchange(now + kGrowthDelay) < now) housekeeper::rouse();
 }
 
 void MallocHeap::count_small_blocks(std::ptrdiff_t change) {

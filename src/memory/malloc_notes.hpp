@@ -30,7 +30,8 @@ struct MallocNotes {
   Origin origin = Origin::kOther;
   bool is_unjudged = false;  ///< It began as zeros, and has not been seen to be dense.
   bool grew_heap = false;
-  bool moved_out = false;  ///< By realloc, where glibc would have remapped it and not freed it.
+  bool was_resized = false;  ///< So it no longer speaks for its kind.
+  bool moved_out = false;    ///< By realloc, where glibc would have remapped it and not freed it.
 };
 
 }  // namespace trimtab::memory

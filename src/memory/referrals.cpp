@@ -25,6 +25,10 @@ constexpr std::uint8_t kLoansBetweenLooks = 8;
 /// With no block in between that glibc had at hand. A loop of temporaries takes as many rounds.
 constexpr int kRefaultsToServe = 3;
 
+/// The heap clears every such block, which a kind is not worth once glibc would have stopped
+/// trimming.
+constexpr int kRecycledToLeave = 16;
+
 /// Each thread's arena is made of heaps of this size and alignment, in any order.
 constexpr std::size_t kArenaHeapSize = 64 * kMiB;
 
@@ -46,11 +50,11 @@ bool was_reached_before(Address block, Address earlier) {
 
 bool Referrals::leaves_to_glibc(BlockKind kind, bool is_ordinary) {
   const bool leaves = decide(kind, is_ordinary);
-  if (leaves) count(kind);
+  if (leaves) add_to_count(kind);
   return leaves;
 }
 
-void Referrals::count(BlockKind kind) {
+void Referrals::add_to_count(BlockKind kind) {
   kinds_[kind].count.store(kinds_[kind].count.load(kRelaxed) + 1, kRelaxed);
 }
 
@@ -88,7 +92,7 @@ bool Referrals::may_lend(std::size_t size) {
 }
 
 void Referrals::note_loan(BlockKind kind) {
-  count(kind);
+  add_to_count(kind);
   if (thread.loans++ % kLoansBetweenLooks == 0) thread.look = Look::kAtLoan;
 }
 
@@ -104,13 +108,21 @@ void Referrals::look_at(Range block) {
     return;
   }
   Record& record = kinds_[thread.kind];
-  if (!fresh) return record.refaults.store(0, kRelaxed);
+  if (!fresh) return record.streak.store(0, kRelaxed);
   if (!was_reached_before(block.start, std::exchange(thread.last_fresh, block.start))) return;
   record.pause.store(0, kRelaxed);
   record.left.store(0, kRelaxed);
-  if (record.refaults.fetch_add(1, kRelaxed) + 1 < kRefaultsToServe) return;
-  record.refaults.store(0, kRelaxed);
+  if (record.streak.fetch_add(1, kRelaxed) + 1 < kRefaultsToServe) return;
+  record.streak.store(0, kRelaxed);
   reach(thread.kind, Verdict::kRefaulted);
+}
+
+void Referrals::note_served(BlockKind kind, bool is_fresh) {
+  Record& record = kinds_[kind];
+  if (record.verdict.load(kRelaxed) != Verdict::kRefaulted) return;
+  if (!is_fresh && record.streak.fetch_add(1, kRelaxed) + 1 < kRecycledToLeave) return;
+  record.streak.store(0, kRelaxed);
+  if (!is_fresh) record.verdict.store(Verdict::kNone, kRelaxed);
 }
 
 void Referrals::reach(BlockKind kind, Verdict verdict) {

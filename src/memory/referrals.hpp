@@ -32,6 +32,8 @@ class Referrals {
     if (thread.look != Look::kNone) look_at(block);
   }
 
+  /// The heap serves an ordinary block, which glibc would or would not have given fresh pages.
+  void note_served(BlockKind kind, bool is_fresh);
   /// A block of the kind was barely touched. The heap would move its few pages around.
   void note_sparse(BlockKind kind) { reach(kind, Verdict::kSparse); }
   void note_dense(BlockKind kind);
@@ -42,7 +44,7 @@ class Referrals {
 
   struct Record {
     std::atomic<Verdict> verdict = Verdict::kNone;
-    std::atomic<std::uint8_t> refaults = 0;  // In a row.
+    std::atomic<std::uint8_t> streak = 0;  // Blocks in a row that speak against the verdict.
     std::atomic<std::uint8_t> pause = 0;
     std::atomic<std::uint8_t> left = 0;
     std::atomic<std::uint32_t> count = 0;
@@ -60,7 +62,7 @@ class Referrals {
 
   void reach(BlockKind kind, Verdict verdict);
   bool decide(BlockKind kind, bool is_ordinary);
-  void count(BlockKind kind);
+  void add_to_count(BlockKind kind);
   void look_at(Range block);
 
   static constinit inline thread_local ThreadState thread{};

@@ -29,6 +29,8 @@ class SpareMappings {
     }
   }
 
+  [[nodiscard]] bool exist() const { return !range_.empty(); }
+
   /// False if there are none.
   bool give_up() {
     const Range range = std::exchange(range_, {});

@@ -35,9 +35,6 @@ class ThreadCache {
   void count_large_allocation() {
     large_allocations_.store(large_allocations() + 1, std::memory_order_relaxed);
   }
-  void uncount_large_allocation() {
-    large_allocations_.store(large_allocations() - 1, std::memory_order_relaxed);
-  }
   [[nodiscard]] std::uint64_t large_allocations() const {
     return large_allocations_.load(std::memory_order_relaxed);
   }

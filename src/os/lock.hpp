@@ -18,6 +18,15 @@ class Lock {
     return !any_held_by_this_thread() && acquire(/*wait_for_fork=*/false);
   }
 
+  /// For a caller that may have suspended the holder, as a garbage collector does.
+  [[nodiscard]] bool try_lock() {
+    if (any_held_by_this_thread()) return false;
+    count_held(1);
+    if (try_take(kLocked)) return true;
+    count_held(-1);
+    return false;
+  }
+
   void unlock() {
     if ((word_.exchange(0, std::memory_order_release) & kContended) != 0) futex_wake(word_, 1);
     count_held(-1);

@@ -165,7 +165,9 @@ Finding examine_program() {
   resolve();
   const hooks::HeapHooks* heap = trimtab_attach_preload(TRIMTAB_VERSION, examine_program());
   if (heap == nullptr) return;
-  serving = {.heap = *heap, .next = passing.next, .tallies = heap->over_glibc};
+  serving = {.heap = *heap,
+             .next = passing.next,
+             .tallies = heap->over_glibc && hooks::small_block_tally::watch_thread_exits()};
   current_family = &serving;
 }
 

@@ -106,9 +106,10 @@ def test_any_library_may_free_a_tensor_through_a_pointer(host, library, enable_f
 
 
 def test_malloc_trim_gives_the_cache_back(host, library):
-    steps = ("make_tensor", "grow", "free_by_call", "stats", "trim", "stats")
+    # Without a thread, the heap gives back at once what glibc would.
+    steps = ("thread", "make_tensor", "free_by_call", "stats", "trim", "stats")
     before, after = host("enable", f"now={library('lazy')}", *steps)
-    assert before["memory"]["held"] >= 8 * TENSOR
+    assert before["memory"]["held"] >= TENSOR
     assert after["memory"]["held"] == 0
 
 

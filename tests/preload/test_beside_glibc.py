@@ -85,8 +85,31 @@ def test_buffers_that_grow_in_turn_are_not_moved_at_each_step(over_glibc, start)
     assert result["moved"] <= 16 * start
 
 
-def test_what_realloc_adds_to_a_mapped_block_reads_as_zeros(over_glibc):
-    assert over_glibc.same_as_plain("realloc_over_freed_pages")["zeros"]
+@pytest.mark.parametrize("name", ["realloc_over_freed_pages", "realloc_into_freed_memory"])
+def test_what_realloc_adds_to_a_mapped_block_reads_as_zeros(over_glibc, name):
+    assert over_glibc.same_as_plain(name)["zeros"]
+
+
+def test_a_kind_goes_back_to_glibc_once_that_would_stop_faulting(over_glibc):
+    result = over_glibc.run("loop_that_stops_faulting")
+    assert result["served_while_faulting"] >= 120
+    assert result["served_afterwards"] <= 20
+
+
+def test_threads_that_end_do_not_make_glibc_seem_to_have_memory_to_spare(over_glibc):
+    assert not over_glibc.run("short_threads_hand_blocks_over")["housekeeper"]
+
+
+@pytest.mark.parametrize(
+    "name", ["map_while_the_world_is_stopped", "allocate_inside_atexit_after_reallocs_to_nothing"]
+)
+def test_a_call_that_takes_no_lock_under_glibc_does_not_hang(over_glibc, name):
+    assert over_glibc.run(name, timeout=30).status == 0
+
+
+def test_no_thread_starts_under_the_lock_of_the_loaders_list(over_glibc):
+    result = over_glibc.run("free_while_walking_the_loaders_list")
+    assert (result["threads_inside"], result["threads_afterwards"]) == (1, 2)
 
 
 @pytest.mark.parametrize("seed", range(6))

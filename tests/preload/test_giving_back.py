@@ -65,7 +65,8 @@ def test_housekeeping_does_not_keep_a_finished_process_alive(idling):
 
 
 def test_malloc_trim_gives_cached_memory_back(scenarios, beneath):
-    result = scenarios.run("trim", 8 * MIB, env=beneath)
+    # Otherwise the next such blocks would be glibc's, and the heap would not keep these.
+    result = scenarios.run("trim", 8 * MIB, env=beneath | {"MALLOC_MMAP_THRESHOLD_": LARGE})
     assert result["result"] == 1
     assert result["cached"] >= 96 * MIB
     # The counter is of whole pages, and each of the six holes shares its ends with live blocks.

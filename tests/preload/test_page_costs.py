@@ -55,7 +55,8 @@ def test_a_warm_loop_takes_no_faults_and_holds_little_over_its_peak(scenarios, s
     result = scenarios.run("warm_loop", seed)
     memory = result.stats["memory"]
     # It writes 180,000 small pages' worth. The few that are allowed are for stacks and bookkeeping.
-    assert result["faults"] < 32
+    # A moved page may also bring a part that nothing has touched yet.
+    assert result["faults"] < 32 + min(result["new_pages"], 512)
     assert memory["peak_held"] <= 1.05 * memory["peak_live"] + FEW_PAGES
 
 

@@ -1,5 +1,6 @@
 #include "hooks/guards/heap.hpp"
 
+#include <link.h>
 #include <sys/mman.h>
 
 #include <array>
@@ -10,6 +11,7 @@
 #include "hooks/guards/statistics.hpp"
 #include "hooks/malloc_family.hpp"
 #include "hooks/replacements.hpp"
+#include "memory/housekeeper.hpp"
 
 namespace trimtab::hooks::guards {
 namespace {
@@ -76,6 +78,15 @@ void* on_mmap(void* (*real)(void*, size_t, int, int, int, off_t), void* start, s
   return real(start, size, protection, flags, file, offset);
 }
 
+using VisitObject = int(dl_phdr_info*, size_t, void*);
+
+int on_dl_iterate_phdr(int (*real)(VisitObject*, void*), VisitObject* visit, void* context) {
+  ++memory::housekeeper::loader_list_depth;
+  const int result = real(visit, context);
+  --memory::housekeeper::loader_list_depth;
+  return result;
+}
+
 constexpr std::array kGuards{
     guard<on_free<>>("free"),
     guard<on_free<>>("cfree"),
@@ -92,6 +103,7 @@ constexpr std::array kGuards{
     guard<on_malloc_info>("malloc_info"),
     guard<on_malloc_stats>("malloc_stats"),
     guard<on_mallopt>("mallopt"),
+    guard<on_dl_iterate_phdr>("dl_iterate_phdr"),
     guard<on_advice<Function::kMadvise>>("madvise", Reach::kNotNext),
     guard<on_advice<Function::kPosixMadvise>>("posix_madvise"),
     guard<on_change<int>>("mprotect"),

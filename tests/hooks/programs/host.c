@@ -67,10 +67,15 @@ static void hold_the_loaders_list(void) {
   sem_wait(&arrived);
 }
 
+static void* do_nothing(void* argument) { return argument; }
+
 static void take(const char* step) {
   if (strcmp(step, "enable") == 0) {
     if (trimtab_enable() != TRIMTAB_OK) abort();
     own_dlsym = dlsym; /* A movable program's copy from before would pass Trimtab by. */
+  } else if (strcmp(step, "thread") == 0) {
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, do_nothing, NULL) || pthread_join(thread, NULL)) abort();
   } else if (strcmp(step, "close") == 0) {
     dlclose(library);
   } else if (strcmp(step, "fork") == 0) {

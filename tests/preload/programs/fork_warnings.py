@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 import warnings
 
 FORKS = 30
@@ -19,6 +20,7 @@ def warnings_from_fork():
 
 with_housekeeping = warned = 0
 for _ in range(FORKS):
+    time.sleep(0.025)  # Between forks that follow each other closely, it would not start.
     bytes(64 << 20)
     with_housekeeping += len(os.listdir("/proc/self/task")) == 2
     warned += warnings_from_fork()

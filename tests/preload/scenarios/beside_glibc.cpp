@@ -1,9 +1,12 @@
 // The heap beside glibc and the program's own mappings, which all share the process's memory.
+#include <link.h>
 #include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -203,6 +206,95 @@ SCENARIO(realloc_over_freed_pages) {
   block = static_cast<char*>(realloc(block, 2 * kAlwaysMapped));
   report("zeros", all_zero(block + kAlwaysMapped, kAlwaysMapped));
   free(block);
+}
+
+// The block has too few pages to be moved, and its neighbour keeps it from growing.
+SCENARIO(realloc_into_freed_memory) {
+  char* block = written(large(kMiB), kMiB);
+  large(kMiB);
+  leave_spare_in_glibc(4 * kMiB);
+  block = static_cast<char*>(realloc(block, 2 * kMiB));
+  report("zeros", all_zero(block + kMiB + page_size(), kMiB - page_size()));
+  free(block);
+}
+
+SCENARIO(loop_that_stops_faulting) {
+  const auto loop = [](int rounds, std::size_t count) {
+    std::vector<char*> blocks(count);
+    const auto before = heap("allocations");
+    for (int round = 0; round < rounds; ++round) {
+      for (char*& block : blocks) block = written(from_one_place(kMiB), kMiB);
+      for (char* block : blocks) free(block);
+    }
+    return heap("allocations") - before;
+  };
+  report("served_while_faulting", loop(40, 4));
+  report("served_afterwards", loop(200, 1));
+}
+
+SCENARIO(short_threads_hand_blocks_over) {
+  free(large(kLarge));
+  for (int count = 0; count < 200; ++count) {
+    std::array<void*, 4> blocks{};
+    std::thread([&] {
+      for (void*& block : blocks) block = malloc(100 * kKiB);
+    }).join();
+    for (void* block : blocks) free(block);
+  }
+  report("housekeeper", !housekeeper().empty());
+}
+
+// A collector stops each thread wherever it is, and then maps memory.
+SCENARIO(map_while_the_world_is_stopped) {
+  static std::atomic<bool> stopped;
+  static std::atomic<bool> resumed;
+  CHECK(std::signal(SIGUSR1, [](int) {
+          stopped = true;
+          while (!resumed) sched_yield();
+          stopped = false;
+        }) != SIG_ERR);
+  have_had_a_thread();
+  {
+    const Blocks cached(2, kAlwaysMapped);
+  }
+  std::jthread mutator([](const std::stop_token& stop) {
+    while (!stop.stop_requested()) mallinfo2();
+  });
+  for (int round = 0; round < 150; ++round) {
+    usleep(2100);
+    resumed = false;
+    CHECK(pthread_kill(mutator.native_handle(), SIGUSR1) == 0);
+    while (!stopped) sched_yield();
+    CHECK(munmap(mapped(8 * kMiB), 8 * kMiB) == 0);
+    resumed = true;
+    while (stopped) sched_yield();
+  }
+}
+
+// Another thread's dlopen could be waiting for the list, with a lock that a new thread needs.
+SCENARIO(free_while_walking_the_loaders_list) {
+  have_had_a_thread();
+  free(large(kLarge));
+  dl_iterate_phdr(
+      [](dl_phdr_info*, std::size_t, void*) {
+        leave_spare_in_glibc(40 * kMiB);
+        report("threads_inside", thread_count());
+        return 1;
+      },
+      nullptr);
+  leave_spare_in_glibc(40 * kMiB);
+  report("threads_afterwards", thread_count());
+}
+
+// atexit calls calloc under a lock that starting the housekeeper would take again.
+SCENARIO(allocate_inside_atexit_after_reallocs_to_nothing) {
+  have_had_a_thread();
+  free(large(kLarge));
+  std::vector<void*> blocks(400);
+  for (void*& block : blocks) block = malloc(100 * kKiB);
+  // NOLINTNEXTLINE(clang-analyzer-*): it frees the block.
+  for (void* block : blocks) CHECK(realloc(block, 0) == nullptr);
+  for (int count = 0; count < 100; ++count) CHECK(std::atexit([] {}) == 0);
 }
 
 SCENARIO(temporaries_between_forks) {

@@ -122,11 +122,6 @@ void use_densely(std::size_t total, int rounds) {
   for (int round = 0; round < rounds; ++round) const Blocks blocks(total / (8 * kMiB), 8 * kMiB);
 }
 
-void have_freed(std::size_t total) {
-  free(large(total));
-  malloc_trim(0);
-}
-
 void churn(std::uint64_t seed, int steps) {
   std::mt19937_64 random(seed);
   std::array<Slot, 16> slots{};

@@ -43,10 +43,6 @@ class Blocks {
 /// Fills and frees `total` bytes, which leaves them cached.
 void use_densely(std::size_t total, int rounds = 1);
 
-/// Lets blocks of up to `total` bytes be ones that the allocator beneath would put in freed memory,
-/// without leaving any cached. The heap moves idle pages to those, and gives others fresh ones.
-void have_freed(std::size_t total);
-
 /// A seeded mix of the malloc family, on sizes to both sides of the threshold, that checks every
 /// block's contents. It keeps some 15 MiB live.
 void churn(std::uint64_t seed, int steps);

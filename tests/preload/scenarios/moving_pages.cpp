@@ -57,7 +57,6 @@ SCENARIO(others_map_while_pages_move) {
 SCENARIO(map_where_pages_were) {
   Blocks blocks(8, kBlock);
   std::vector<char*> ranges = blocks.addresses();
-  have_freed(4 * kBlock);
   blocks.free_every_other();
   const Blocks larger(1, 4 * kBlock);
   report("moved", heap("moved"));
@@ -81,7 +80,6 @@ SCENARIO(watched) {
   char* growing = large(kBlock);
   fill(growing, kBlock, 1);
   const Blocks neighbour(1, kBlock);
-  have_freed(6 * kBlock);
   from_watcher<void()>("watcher_start")();
 
   const auto pages_gone = [&](bool unseen_only) {

@@ -116,14 +116,15 @@ SCENARIO(dense_use) {
 
 SCENARIO(warm_loop) {
   for (int step = 0; step < 3; ++step) training_step(number(0));
+  const auto memory = resident();
   const auto before = faults();
   for (int step = 0; step < 5; ++step) training_step(number(0));
   report("faults", faults() - before);
+  report("new_pages", std::max<std::int64_t>(resident() - memory, 0) / std::int64_t(page_size()));
 }
 
 SCENARIO(larger_blocks_after_fragmentation) {
   Blocks small(8, 16 * kMiB);
-  have_freed(64 * kMiB + kLarge);
   small.free_every_other();
   const auto before = resident();
   const Blocks larger(2, 32 * kMiB);

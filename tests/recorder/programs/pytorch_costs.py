@@ -49,8 +49,8 @@ def born_shareable():
 def after_enable():
     trimtab.enable()
     before = trimtab.stats()["memory"]["allocations"]
-    for _ in range(5):
-        torch.ones(1 << 20)
+    for shift in range(5):  # Blocks of one size that stay untouched are soon left to glibc.
+        torch.empty(1 << 22 + shift)
     return trimtab.stats()["memory"]["allocations"] - before
 
 
