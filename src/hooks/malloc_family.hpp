@@ -70,8 +70,10 @@ struct MallocFamily {
   [[gnu::always_inline]] void free(void* block) const {
     if (owns(block)) [[unlikely]]
       return heap.deallocate(block);
-    if (tallies && block != nullptr && small_block_tally::freeing(block)) [[unlikely]]
-      return report_and_free(block, __builtin_return_address(0));
+    if (tallies && block != nullptr) [[likely]] {
+      if (small_block_tally::freeing(block)) [[unlikely]]
+        return report_and_free(block, __builtin_return_address(0));
+    }
     next.free(block);
   }
 
@@ -112,16 +114,18 @@ struct MallocFamily {
   template <class AskNext>
   void* from_next(std::size_t size, AskNext ask_next) const {
     void* block = ask_again_on_failure(size, ask_next);
-    return tallies && block != nullptr ? small_block_tally::allocated(heap, block) : block;
+    if (!tallies || block == nullptr) [[unlikely]]
+      return block;
+    return small_block_tally::allocated(heap, block);
   }
 
   template <class AskNext>
   void* ask_again_on_failure(std::size_t size, AskNext ask_next) const {
     void* block = ask_next();
+    if (block != nullptr) [[likely]]
+      return block;
     // What the heap holds may be all that stands in the way.
-    if (block == nullptr && size != 0 && heap.make_room()) [[unlikely]]
-      block = ask_next();
-    return block;
+    return size != 0 && heap.make_room() ? ask_next() : nullptr;
   }
 
   [[gnu::cold, gnu::noinline]] void report_and_free(void* block, const void* caller) const {

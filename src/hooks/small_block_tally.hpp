@@ -65,7 +65,9 @@ inline void* allocated(const HeapHooks& heap, void* block) {
 /// True if `report_freed` must follow the free.
 inline bool freeing(const void* block) {
   const Header header(block);
-  return header.is_mapped() || add(-header.size());
+  if (header.is_mapped()) [[unlikely]]
+    return true;
+  return add(-header.size());
 }
 
 inline void report_freed(const HeapHooks& heap, Header header, const void* caller) {

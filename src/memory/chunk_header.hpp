@@ -10,7 +10,11 @@ namespace trimtab::memory {
 class ChunkHeader {
  public:
   explicit ChunkHeader(const void* block) {
-    constexpr Address kWithoutTag = ~Address{0} >> 8;  // AArch64 may tag a block, and not this.
+#ifdef __aarch64__
+    constexpr Address kWithoutTag = ~Address{0} >> 8;  // The block may be tagged, and this is not.
+#else
+    constexpr Address kWithoutTag = ~Address{0};
+#endif
     __builtin_memcpy(&word_, pointer_to((address_of(block) & kWithoutTag) - sizeof word_),
                      sizeof word_);
   }

@@ -18,8 +18,9 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 /// Less than this is within the 16 MiB that a program may lose, and mostly in small pieces.
 constexpr std::size_t kLeastSpareToLend = 6 * kMiB;
 
-/// A look takes 1 µs, and glibc 40 ns for a block that it has at hand.
-constexpr int kLongestLookPause = 255;
+/// glibc takes 10 ns for a block that it has at hand. A look takes 1 µs, and a sparse block's retry
+/// in the heap 15. Pauses double, so a change is noticed within as many blocks as came before it.
+constexpr int kLongestPause = 32767;
 constexpr std::uint8_t kLoansBetweenLooks = 8;
 
 /// With no block in between that glibc had at hand. A loop of temporaries takes as many rounds.
@@ -70,12 +71,12 @@ bool Referrals::decide(BlockKind kind, bool is_ordinary) {
   if (verdict == Verdict::kRefaulted || (verdict == Verdict::kNone && !is_ordinary)) {
     return false;
   }
-  if (const std::uint8_t left = record.left.load(kRelaxed); left != 0) {
+  if (const std::uint16_t left = record.left.load(kRelaxed); left != 0) {
     record.left.store(left - 1, kRelaxed);
     return true;
   }
   const auto pause =
-      static_cast<std::uint8_t>(std::min(2 * record.pause.load(kRelaxed) + 1, kLongestLookPause));
+      static_cast<std::uint16_t>(std::min(2 * record.pause.load(kRelaxed) + 1, kLongestPause));
   record.pause.store(pause, kRelaxed);
   record.left.store(pause, kRelaxed);
   // Now and then a sparse kind comes to the heap again, which sees whether it has become dense.

@@ -45,8 +45,8 @@ class Referrals {
   struct Record {
     std::atomic<Verdict> verdict = Verdict::kNone;
     std::atomic<std::uint8_t> streak = 0;  // Blocks in a row that speak against the verdict.
-    std::atomic<std::uint8_t> pause = 0;
-    std::atomic<std::uint8_t> left = 0;
+    std::atomic<std::uint16_t> pause = 0;
+    std::atomic<std::uint16_t> left = 0;
     std::atomic<std::uint32_t> count = 0;
   };
   /// Each thread has an arena of its own in glibc.
