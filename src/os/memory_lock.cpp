@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "os/line_reader.hpp"
+#include "os/mappings.hpp"
 #include "os/system.hpp"
 
 namespace trimtab::os {
@@ -19,29 +20,12 @@ rlim_t lock_limit() {
   return limit.rlim_cur;
 }
 
-/// from_chars would bring in a table that the core then exports.
-Address parse_address(std::string_view word) {
-  Address address = 0;
-  for (const char digit : word)
-    address = address * 16 + (digit <= '9' ? digit - '0' : digit - 'a' + 10);
-  return address;
-}
-
 /// Visits what is mapped outside `ours`, which is sorted. False if the mappings cannot be read.
 template <class Visit>
 bool for_each_other_range(std::span<const Range> ours, Visit visit) {
   LineReader maps({"/proc/thread-self/maps"});
-  while (std::optional<std::string_view> line = maps.next()) {
-    if (line->ends_with("[vsyscall]")) continue;  // It is listed, but is the kernel's.
-    Address start = parse_address(take_until(*line, '-'));
-    const Address end = parse_address(take_until(*line, ' '));
-    while (!ours.empty() && ours.front().end() <= start) ours = ours.subspan(1);
-    for (const Range own : ours) {
-      if (own.start >= end) break;
-      if (own.start > start) visit(Range{start, own.start - start});
-      start = std::max(start, own.end());
-    }
-    if (start < end) visit(Range{start, end - start});
+  while (const std::optional<std::string_view> line = maps.next()) {
+    for_each_part_outside(parse_mapping(*line), ours, visit);
   }
   return maps.is_open();
 }
