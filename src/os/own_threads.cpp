@@ -63,11 +63,13 @@ bool is_in_use(const Slot& slot) { return slot.state != Slot::kFree; }
 /// False in a child for which no fork handler has run, where the table is the parent's.
 bool is_own_process() { return getpid() == own_pid; }
 
-/// Where glibc's count cannot be corrected, the main thread takes ours with it for good.
+/// An ending thread of ours is in glibc's count for a moment, and calls exit() if the program's
+/// last one ends just then. That cannot happen while the main thread lives, so it waits for ours as
+/// it ends. Where the count cannot be corrected, none starts afterwards.
 void watch_main_thread() {
   static constinit pthread_key_t key = 0;
   static constinit bool has_key = false;
-  if (thread_count::is_known() || is_sandboxed() || syscall(SYS_gettid) != own_pid) return;
+  if (is_sandboxed() || syscall(SYS_gettid) != own_pid) return;
   const auto at_end = [](void*) {
     const Evacuation evacuation;
     main_thread_ended = true;
@@ -161,7 +163,8 @@ struct ThreadTable {
     slot.id = syscall(SYS_gettid);
     slot.state = Slot::kRunning;
     prctl(PR_SET_NAME, traits.name);
-    if (traits.kind == Kind::kBackground) leave_descriptor_table();
+    // A thread that may have to call exit() needs the descriptors, to flush the program's output.
+    if (traits.kind == Kind::kBackground && !main_thread_ended) leave_descriptor_table();
     if (traits.kind == Kind::kWorker) unblock_fault_signals();
     slot.body(slot.argument);
     if (own_slot == nullptr) return nullptr;  // The body has forked, and this is the child.
@@ -191,7 +194,8 @@ struct ThreadTable {
   }
 
   static bool may_start(const ThreadGroup& group) {
-    return group.traits_.kind == Kind::kRequested || !(is_sandboxed() || main_thread_ended);
+    const bool would_outlive = main_thread_ended && !thread_count::is_known();
+    return group.traits_.kind == Kind::kRequested || !(is_sandboxed() || would_outlive);
   }
 
   /// Returns whether the slot's thread is to be waited for.

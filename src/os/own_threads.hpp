@@ -17,9 +17,9 @@ namespace trimtab::os {
 class ThreadGroup {
  public:
   enum class Kind : std::uint8_t {
-    /// Runs only the core's code, on a small stack. It has an empty table of descriptors (from
-    /// Linux 5.9), so that the files which it opens cannot take a number that the program counts
-    /// on.
+    /// Runs only the core's code, on a small stack. While the main thread lives, it has an empty
+    /// table of descriptors (from Linux 5.9), so that the files which it opens cannot take a number
+    /// that the program counts on.
     kBackground,
     /// May run the program's code, or start threads that do.
     kWorker,

@@ -1,3 +1,5 @@
+trimtab_add_fuzzer(mappings_fuzzer SOURCES mappings_fuzzer.cpp USES trimtab_os)
+
 # Ordinary programs for pytest to run with and without Trimtab. A sanitizer has threads and a malloc
 # of its own.
 if(TRIMTAB_SANITIZER)
@@ -16,7 +18,7 @@ foreach(binding IN ITEMS lazy now)
   add_dependencies(trimtab_tests guards_confined_${binding})
 endforeach()
 
-foreach(module IN ITEMS late_interposer older_libc)
+foreach(module IN ITEMS late_interposer older_libc slow_exit)
   add_library(guards_${module} MODULE programs/${module}.c)
   set_target_properties(guards_${module} PROPERTIES C_VISIBILITY_PRESET default)
   target_link_libraries(guards_${module} PRIVATE ${CMAKE_DL_LIBS})

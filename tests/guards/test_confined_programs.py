@@ -57,6 +57,12 @@ def test_the_programs_last_thread_ends_the_process(confined, way, last, name):
     assert output == f"buffered\nexit handler: Name:\t{name}\nblocked: 1 0\n"
 
 
+@pytest.mark.parametrize("last", ["main", "other"])
+def test_output_is_flushed_if_the_last_thread_ends_with_one_of_ours(confined, build_dir, last):
+    slow_exit = str(build_dir / "lib/libguards_slow_exit.so")
+    assert confined("run", "end_together", last, LD_PRELOAD=slow_exit) == "buffered\n"
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_on_an_older_glibc_threads_leave_with_the_main_one(confined, way, build_dir):
     older = str(build_dir / "lib/libguards_older_libc.so")

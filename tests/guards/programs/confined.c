@@ -154,6 +154,23 @@ static void last_thread(void) {
   pthread_exit(NULL);
 }
 
+/* The housekeeper leaves for a fork, which waits only briefly for that. */
+static void* fork_and_end(void* main_thread) {
+  if (main_thread != NULL) outlive(main_thread);
+  if (fork() == 0) _exit(0);
+  pthread_exit(NULL);
+}
+
+static void end_together(void) {
+  static pthread_t main_thread;
+  puts("buffered");
+  if (is("main")) fork_and_end(NULL);
+  main_thread = pthread_self();
+  pthread_t other;
+  CHECK(pthread_create(&other, NULL, fork_and_end, &main_thread) == 0);
+  pthread_exit(NULL);
+}
+
 /* The kernel allows CLONE_THREAD only to a process that has one thread. */
 static void alone(void) {
   int (*found)(int) = (int (*)(int))dlsym(dlopen("libc.so.6", RTLD_NOW), "unshare");
@@ -356,6 +373,7 @@ int main(int count, char** words) {
     const char* name;
     void (*run)(void);
   } scenarios[] = {{"last_thread", last_thread},
+                   {"end_together", end_together},
                    {"alone", alone},
                    {"privileges", privileges},
                    {"user_namespace", user_namespace},
