@@ -16,7 +16,7 @@ foreach(target IN ITEMS trimtab_preload_objects trimtab_preload trimtab_preload_
 endforeach()
 
 # The hooks that decide whether a child inherits the library.
-target_sources(trimtab_preload_objects PRIVATE exec.cpp inheritance.cpp spawn.cpp)
+target_sources(trimtab_preload_objects PRIVATE exec.cpp inheritance.cpp shell_environment.cpp spawn.cpp)
 set(versions ${CMAKE_CURRENT_SOURCE_DIR}/spawn.map)
 foreach(target IN ITEMS trimtab_preload trimtab_preload_new)
   target_link_libraries(${target} PRIVATE trimtab_exec)

@@ -1,6 +1,5 @@
 // The interposed posix_spawn, and the functions that start a shell through glibc's own.
 #include <dlfcn.h>
-#include <paths.h>
 #include <spawn.h>
 #include <unistd.h>
 #include <wordexp.h>
@@ -12,17 +11,16 @@
 #include <span>
 
 #include "os/exec/obstacle.hpp"
-#include "os/exec/preload_list.hpp"
-#include "os/system.hpp"
 #include "preload/family.hpp"
 #include "preload/inheritance.hpp"
+#include "preload/shell_environment.hpp"
 
 namespace {
 
 namespace os = trimtab::os;
 using trimtab::preload::Child;
-using trimtab::preload::must_leave_out;
 using trimtab::preload::Next;
+using trimtab::preload::ShellEnvironment;
 using Words = char* const*;
 using Actions = posix_spawn_file_actions_t;
 using Spawn = int(pid_t*, const char*, const Actions*, const posix_spawnattr_t*, Words, Words);
@@ -99,18 +97,6 @@ int spawn(pid_t* pid, const char* path, const Actions* actions, const posix_spaw
   });
 }
 
-/// The shell gets the process's own environment, and its hooks see to the command. If it cannot
-/// take the library, our entry leaves that environment. The variable stays even if it is empty,
-/// since unsetenv would move others while another thread reads them.
-void prepare_for_shell() {
-  if (!must_leave_out({_PATH_BSHELL}, environ)) return;
-  const os::KeptErrno kept;
-  const std::string_view list = os::preload_list_of(environ);
-  char* const others = static_cast<char*>(alloca(list.size() + 1));
-  *os::copy_other_entries(list, others) = '\0';
-  setenv("LD_PRELOAD", others, 1);
-}
-
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved.
@@ -144,17 +130,18 @@ asm(".symver trimtab_old_spawnp, posix_spawnp@GLIBC_2.2.5");
 #endif
 
 int system(const char* command) {
-  prepare_for_shell();
+  const ShellEnvironment environment;
   return next_system.get()(command);
 }
 
 FILE* popen(const char* command, const char* mode) {
-  prepare_for_shell();
+  const ShellEnvironment environment;
   return next_popen.get()(command, mode);
 }
 
 int wordexp(const char* words, wordexp_t* result, int flags) {
-  if ((flags & WRDE_NOCMD) == 0) prepare_for_shell();
+  if ((flags & WRDE_NOCMD) != 0) return next_wordexp.get()(words, result, flags);
+  const ShellEnvironment environment;
   return next_wordexp.get()(words, result, flags);
 }
 

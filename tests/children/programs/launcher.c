@@ -119,7 +119,12 @@ int main(int count, char** arguments) {
   if (getenv("LD_PRELOAD") != NULL) given[1] = getenv("LD_PRELOAD") - strlen("LD_PRELOAD=");
   variables = given;
 
-  if (is("system") || is("popen") || is("wordexp")) return through_shell();
+  if (is("system") || is("popen") || is("wordexp")) {
+    const char* before = getenv("LD_PRELOAD");
+    const int status = through_shell();
+    if (getenv("LD_PRELOAD") != before) puts("the caller's environment has changed");
+    return status;
+  }
   pid_t child = 0;
   if (strstr(route, "spawn") != NULL) {
     errno =
