@@ -42,6 +42,7 @@ trimtab_add_layer(hooks
     outputs/cpython.cpp
     outputs/numpy.cpp
     outputs/numpy_tables.cpp
+    outputs/padding.cpp
     outputs/pytorch.cpp
     outputs/ufuncs.cpp
     outputs/wrappers.cpp

@@ -73,6 +73,10 @@ class Numpy:
         ]
         cosine = make_ufunc(*parts, 1, 1, 1, -1, b"cosine", b"", 0)
 
+        # Operators write the values of these, which are zeros, and not the padding.
+        wide = np.zeros(N // 4, np.longdouble)
+        packed, aligned = np.zeros(N // 4, "u1,f8"), np.dtype("u1,f8", align=True)
+
         def given(dtype):
             ctypes.pythonapi.Py_IncRef(thing(dtype))
             return dtype
@@ -94,6 +98,10 @@ class Numpy:
             "where, outer": lambda: np.add.outer(ones[:1], ones, where=nowhere),
             "where, clip": lambda: ones.clip(1, 2, where=nowhere),
             "where, a new ufunc": lambda: cosine(ones, where=nowhere),
+            "padding, long double": lambda: wide + wide,
+            "padding, complex": lambda: wide.view(np.clongdouble) * 1,
+            "padding, record": lambda: packed.astype(aligned),
+            "padding, subclass": lambda: packed.view(self.subclass).astype(aligned),
             "PyArray_New": lambda: new(np.ndarray, 1, shape, float32.num, None, None, 0, 0, None),
             "PyArray_NewFromDescr": lambda: described(
                 np.ndarray, given(float32), 1, shape, None, None, 0, None

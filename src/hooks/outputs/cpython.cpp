@@ -56,6 +56,8 @@ bool CPython::find(const os::LoadedObjects& objects) {
   look_up(this_thread_state, "PyGILState_GetThisThreadState");
   look_up(first_interpreter, "PyInterpreterState_Head");
   look_up(next_interpreter, "PyInterpreterState_Next");
+  look_up(generic_alloc, "PyType_GenericAlloc");
+  look_up(holds_gil, "PyGILState_Check");
   look_up(take_gil, "PyGILState_Ensure");
   look_up(release_gil, "PyGILState_Release");
   return whole;

@@ -25,9 +25,11 @@ struct MethodDefinition {
 enum class TypeField : std::uint8_t {
   kName = 1,
   kBasicSize = 2,
+  kDealloc = 4,
   kVectorcallOffset = 5,
   kHash = 13,
-  kInit = 35
+  kInit = 35,
+  kAlloc = 36
 };
 
 /// Objects are addresses.
@@ -54,6 +56,8 @@ struct CPython {
   Address (*this_thread_state)();
   Address (*first_interpreter)();
   Address (*next_interpreter)(Address interpreter);
+  Address (*generic_alloc)(Address type, Address items);
+  int (*holds_gil)();
   int (*take_gil)();
   void (*release_gil)(int state);
 

@@ -7,6 +7,7 @@
 #include "hooks/outputs/c_wrapper.hpp"
 #include "hooks/outputs/framework.hpp"
 #include "hooks/outputs/numpy_tables.hpp"
+#include "hooks/outputs/padding.hpp"
 #include "hooks/outputs/ufuncs.hpp"
 
 namespace trimtab::hooks::outputs {
@@ -125,6 +126,7 @@ void wrap_numpy(const os::LoadedObjects& objects, const Candidate& candidate) {
   const bool is_imported = python.type_of(tables.ndarray_type) != 0;
   misses_old_ufuncs = is_imported;
   if ((!is_imported || keep_hashes()) && wrap_constructor(objects, candidate) && wrap_tables() &&
+      wrap_array_objects(tables.ndarray_type) &&
       wrap_new_ufuncs(objects, candidate, *tables.ufunc_outer)) {
     allocator.set(module.extent());
   }
@@ -140,7 +142,7 @@ bool is_numpy_allocator(Address caller) { return allocator.contains(caller); }
 
 bool is_numpy_output(Address caller) {
   return allocator.contains(caller) && trimtab_requester != Requester::kProgram &&
-         !is_constructing && is_covered();
+         !is_constructing && is_covered() && !may_have_padding();
 }
 
 std::optional<bool> covers_numpy() {
