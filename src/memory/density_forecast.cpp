@@ -22,7 +22,8 @@ constexpr unsigned kLongestReviewPause = 63;
 }  // namespace
 
 DensityForecast::Stake DensityForecast::predict(BlockKind kind, std::size_t size, Limits limits) {
-  if (calls_to_review_ == 0 || --calls_to_review_ == 0) review(kind, size, limits);
+  if (calls_to_review_ != 0) --calls_to_review_;
+  if (calls_to_review_ == 0) review(kind, size, limits);
   return stake_for(kind, size, limits);
 }
 

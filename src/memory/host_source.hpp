@@ -38,6 +38,10 @@ class HostSource final : public PageSource {
   /// Follows the program's own MADV_HUGEPAGE, for the whole pages in a range.
   void grant_huge_pages(Range range) { huge_pages_.grant(range.inner(kHostPageSize)); }
 
+  /// The same if this machine gives huge pages to every mapping, unasked.
+  void grant_usual_huge_pages(Range range) {
+    if (range.size >= kHostPageSize && huge_pages_.are_usual()) grant_huge_pages(range);
+  }
   [[nodiscard]] bool has_huge_pages(Range range) const {
     return huge_pages_.any_in(range.outer(kHostPageSize));
   }

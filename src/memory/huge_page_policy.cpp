@@ -45,18 +45,22 @@ void advise(Range range, int advice) {
   if (!range.empty()) os::calls().madvise(pointer_to(range.start), range.size, advice);
 }
 
-}  // namespace
-
-bool HugePagePolicy::available() {
-  const os::HugePageMode mode = os::read_huge_page_mode();
+bool allows_huge_pages(os::HugePageMode mode) {
   return mode == os::HugePageMode::kOnRequest || mode == os::HugePageMode::kAlways;
 }
 
-/// Asked only once a page has proved dense, so that most small programs never read the files.
-bool HugePagePolicy::enabled() {
-  if (!available_) available_ = available();
-  return *available_;
+}  // namespace
+
+bool HugePagePolicy::available() { return allows_huge_pages(os::read_huge_page_mode()); }
+
+/// Asked only once there is a whole page to decide on, so that most small programs never read the
+/// files.
+os::HugePageMode HugePagePolicy::mode() {
+  if (!mode_) mode_ = os::read_huge_page_mode();
+  return *mode_;
 }
+
+bool HugePagePolicy::enabled() { return allows_huge_pages(mode()); }
 
 void HugePagePolicy::add(Range range, std::size_t most_risk) {
   const std::size_t count = range.size / kHostPageSize;

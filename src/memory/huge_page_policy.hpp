@@ -8,6 +8,7 @@
 #include "memory/address_map.hpp"
 #include "memory/list.hpp"
 #include "os/clock.hpp"
+#include "os/machine.hpp"
 #include "os/residency.hpp"
 
 namespace trimtab::memory {
@@ -62,6 +63,8 @@ class HugePagePolicy {
 
   /// Whether the machine and the process allow huge pages.
   static bool available();
+  /// Whether a mapping gets them without asking.
+  bool are_usual() { return mode() == os::HugePageMode::kAlways; }
 
  private:
   enum class Stage : std::uint8_t { kVacant, kProbe, kWatched, kDense, kSettled };
@@ -76,6 +79,7 @@ class HugePagePolicy {
   };
   using Pages = List<Page, &Page::link>;
 
+  os::HugePageMode mode();
   bool enabled();
   Pages& list_of(Stage stage);
   void set_stage(Page& page, Stage stage);
@@ -94,7 +98,7 @@ class HugePagePolicy {
   Pages dense_;
   Pages settled_;
   Page* open_probe_ = nullptr;  // Small grants share a probe.
-  std::optional<bool> available_;
+  std::optional<os::HugePageMode> mode_;
   bool dear_ = false;
 
   // In pages.

@@ -148,6 +148,7 @@ Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, BlockK
     discard(tail);
     unclear.size -= std::min(unclear.size, tail.size);
   }
+  host_.grant_usual_huge_pages(run->range);
   if (needs_zeros) forecast_.watch(run, stake);
   return run;
 }
@@ -233,6 +234,7 @@ Run* MallocHeap::grow(Run* run, std::size_t span) {
   if (glibc_.resize(run->malloc.chunk, run->range.size)) {
     discard({run->range.start + old_size, run->range.size - old_size});
   }
+  host_.grant_usual_huge_pages(run->range);
   return run;
 }
 

@@ -86,10 +86,9 @@ Growth MallocHeap::make_way_for(std::size_t growth) {
 }
 
 void MallocHeap::expect_growth(std::size_t size, bool is_block) {
-  if (last_cached_.load(std::memory_order_relaxed) < kOverPeak || HeapRegistry::stands_aside() ||
-      (unchecked_growth_ += size) < kGrowthBetweenLooks) {
+  if (last_cached_.load(std::memory_order_relaxed) < kOverPeak || HeapRegistry::stands_aside())
     return;
-  }
+  if (unchecked_growth_.fetch_add(size) + size < kGrowthBetweenLooks) return;
   const os::Duration now = os::now();
   const bool is_large = size >= kOverPeak;
   if (now < next_check_.load() && !(is_large && is_block)) return;

@@ -20,7 +20,7 @@ constexpr std::size_t kLeastSpareToLend = 6 * kMiB;
 
 /// glibc takes 10 ns for a block that it has at hand. A look takes 1 µs, and a sparse block's retry
 /// in the heap 15. Pauses double, so a change is noticed within as many blocks as came before it.
-constexpr int kLongestPause = 32767;
+constexpr int kMostBlocksBetweenLooks = 32767;
 constexpr std::uint8_t kLoansBetweenLooks = 8;
 
 /// With no block in between that glibc had at hand. A loop of temporaries takes as many rounds.
@@ -75,8 +75,8 @@ bool Referrals::decide(BlockKind kind, bool is_ordinary) {
     record.left.store(left - 1, kRelaxed);
     return true;
   }
-  const auto pause =
-      static_cast<std::uint16_t>(std::min(2 * record.pause.load(kRelaxed) + 1, kLongestPause));
+  const auto pause = static_cast<std::uint16_t>(
+      std::min(2 * record.pause.load(kRelaxed) + 1, kMostBlocksBetweenLooks));
   record.pause.store(pause, kRelaxed);
   record.left.store(pause, kRelaxed);
   // Now and then a sparse kind comes to the heap again, which sees whether it has become dense.

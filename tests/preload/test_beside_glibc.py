@@ -122,6 +122,13 @@ def test_an_empty_array_reads_as_zeros_wherever_it_does_under_glibc(launcher, se
     ] == []
 
 
+def test_a_fresh_block_gets_huge_pages_where_any_mapping_would(over_glibc):
+    plain, result = both(over_glibc, "first_touch")
+    if plain["huge"] == 0:
+        pytest.skip("this machine gives huge pages only to those who ask")
+    assert result["huge"] >= plain["huge"] - 4 * MIB
+
+
 def test_a_fork_between_temporaries_costs_no_more_faults(over_glibc, scenarios):
     plain, result = both(over_glibc, "temporaries_between_forks")
     assert result["faults"] <= 1.03 * plain["faults"]

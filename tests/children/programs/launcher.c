@@ -56,7 +56,8 @@ static void apply(const char* setting, const char* value) {
                 "chroot");
     skip_unless(chdir("/") == 0, "chdir");
   } else if (strcmp(setting, "user") == 0) {
-    skip_unless(setgid(atoi(value)) == 0 && setuid(atoi(value)) == 0, "setuid");
+    const unsigned id = (unsigned)strtoul(value, NULL, 10);
+    skip_unless(setgid(id) == 0 && setuid(id) == 0, "setuid");
   } else if (strcmp(setting, "filter") == 0) {
     forbid_faccessat();
   } else {
@@ -94,6 +95,7 @@ static void become_in_handler(void) {
   raise(SIGUSR1);
 }
 
+/* NOLINTBEGIN(bugprone-command-processor): these are the routes under test. */
 static int through_shell(void) {
   char line[1024];
   snprintf(line, sizeof line, is("wordexp") ? "\"$(%s word; :)\"" : "%s word", words[0]);
@@ -108,6 +110,7 @@ static int through_shell(void) {
   while (fgets(line, sizeof line, output) != NULL) fputs(line, stdout);
   return WEXITSTATUS(pclose(output));
 }
+/* NOLINTEND(bugprone-command-processor) */
 
 int main(int count, char** arguments) {
   posix_spawn_file_actions_init(&actions);
@@ -133,7 +136,7 @@ int main(int count, char** arguments) {
                               : old_posix_spawn)(&child, words[0], &actions, NULL, words, given);
     if (errno != 0) child = 0;
   } else if (is("vfork")) {
-    child = vfork();
+    child = vfork(); /* NOLINT(bugprone-unsafe-functions) */
     if (child == 0) {
       become();
       _exit(127);

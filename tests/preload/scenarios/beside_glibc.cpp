@@ -36,6 +36,12 @@ char* written(void* block, std::size_t size) {
   return static_cast<char*>(std::memset(block, 1, size));
 }
 
+char* resized(char* block, std::size_t size) {
+  void* result = realloc(block, size);
+  CHECK(result != nullptr);
+  return static_cast<char*>(result);
+}
+
 /// The heap tells blocks apart by the code that asks for them.
 [[gnu::noinline]] char* from_one_place(std::size_t size) {
   void* block = malloc(size);
@@ -82,7 +88,7 @@ SCENARIO(growth_beside_the_cache) {
     } else if (word(0) == "mappings") {
       written(mapped(kMiB), kMiB);
     } else if (word(0) == "realloc") {
-      grown = static_cast<char*>(realloc(grown, size + kMiB));
+      grown = resized(grown, size + kMiB);
       written(grown + size, kMiB);
     } else {
       // No call tells of this growth, so it is slow enough for a housekeeper that gets little time.
@@ -187,7 +193,7 @@ SCENARIO(many_growing_buffers) {
   int stale = 0;
   for (std::size_t size = number(0); size < number(0) + 4 * kMiB; size += kStep) {
     for (char*& buffer : buffers) {
-      buffer = static_cast<char*>(realloc(buffer, size + kStep));
+      buffer = resized(buffer, size + kStep);
       written(buffer + size, kStep);
     }
   }
@@ -203,7 +209,7 @@ SCENARIO(realloc_over_freed_pages) {
     const Blocks dirty(3, kAlwaysMapped);
   }
   char* block = written(large(kAlwaysMapped), kAlwaysMapped);
-  block = static_cast<char*>(realloc(block, 2 * kAlwaysMapped));
+  block = resized(block, 2 * kAlwaysMapped);
   report("zeros", all_zero(block + kAlwaysMapped, kAlwaysMapped));
   free(block);
 }
@@ -213,7 +219,7 @@ SCENARIO(realloc_into_freed_memory) {
   char* block = written(large(kMiB), kMiB);
   large(kMiB);
   leave_spare_in_glibc(4 * kMiB);
-  block = static_cast<char*>(realloc(block, 2 * kMiB));
+  block = resized(block, 2 * kMiB);
   report("zeros", all_zero(block + kMiB + page_size(), kMiB - page_size()));
   free(block);
 }
@@ -295,6 +301,11 @@ SCENARIO(allocate_inside_atexit_after_reallocs_to_nothing) {
   // NOLINTNEXTLINE(clang-analyzer-*): it frees the block.
   for (void* block : blocks) CHECK(realloc(block, 0) == nullptr);
   for (int count = 0; count < 100; ++count) CHECK(std::atexit([] {}) == 0);
+}
+
+SCENARIO(first_touch) {
+  written(large(kAlwaysMapped), kAlwaysMapped);
+  report("huge", on_huge_pages());
 }
 
 SCENARIO(temporaries_between_forks) {

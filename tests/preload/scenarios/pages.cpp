@@ -120,7 +120,8 @@ SCENARIO(warm_loop) {
   const auto before = faults();
   for (int step = 0; step < 5; ++step) training_step(number(0));
   report("faults", faults() - before);
-  report("new_pages", std::max<std::int64_t>(resident() - memory, 0) / std::int64_t(page_size()));
+  report("new_pages",
+         std::max<std::int64_t>(resident() - memory, 0) / static_cast<std::int64_t>(page_size()));
 }
 
 SCENARIO(larger_blocks_after_fragmentation) {
