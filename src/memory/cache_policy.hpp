@@ -20,6 +20,8 @@ class CachePolicy {
 
   /// Gives back what would raise the process's peak.
   virtual Growth keep_within_peak() = 0;
+  /// Gives back what the process would not be holding without the heap.
+  virtual void release_surplus() = 0;
   [[nodiscard]] virtual bool needs_housekeeper(std::size_t cached) = 0;
   /// Whether malloc_trim would give much back.
   [[nodiscard]] virtual bool has_other_spare() const = 0;

@@ -1,7 +1,6 @@
 #include "memory/density_forecast.hpp"
 
 #include <algorithm>
-#include <span>
 
 #include "memory/sparing_writes.hpp"
 #include "os/own_memory.hpp"
@@ -15,9 +14,30 @@ constexpr unsigned kStreakForBlock = 3;
 constexpr unsigned kStreakPerSetback = 16;
 constexpr unsigned kMostSetbacks = 8;
 
-/// A look takes 1 to 5 µs, as long as glibc takes for a block that is barely touched. So those that
-/// find nothing are spaced out.
+/// A look takes 3 to 10 µs, as long as glibc takes for a block that is barely touched. So those
+/// that find nothing are spaced out.
 constexpr unsigned kLongestReviewPause = 63;
+
+constexpr std::size_t kSampleSize = 4 * kKiB;
+
+/// Asks of a page from each equal part of the block. The very last comes first, since buffers fill
+/// from their start, and the others vary with the address, so that no stride hits them all.
+template <class IsWritten>
+bool are_samples_written(const Run& run, IsWritten is_written) {
+  // The block starts somewhere in the first page.
+  const Range pages =
+      Range{run.range.start + 1, std::max<std::size_t>(run.malloc.requested, 1) - 1}.inner(
+          kSampleSize);
+  const std::size_t count = pages.size < kMiB ? 4 : 8;
+  const std::size_t part = pages.size / kSampleSize / count;
+  std::uint64_t random = pages.start;
+  for (std::size_t index = 0; index < count && part != 0; ++index) {
+    random = random * kGoldenRatio + 1;
+    const std::size_t from_end = index == 0 ? 0 : index * part + (random >> 32) % part;
+    if (!is_written(Range{pages.end() - (from_end + 1) * kSampleSize, kSampleSize})) return false;
+  }
+  return part != 0;
+}
 
 }  // namespace
 
@@ -47,47 +67,32 @@ void DensityForecast::review(BlockKind kind, std::size_t size, Limits limits) {
     if (watched.run == nullptr || (age != 0 && watched.stake == Stake::kNone)) continue;
     if (stake_for(kind, size, limits) != Stake::kNone) break;
     looked = true;
-    found = confirm(watched.run) || found;
+    if (!looks_dense_while_live(*watched.run)) continue;
+    record_dense(watched.run);
+    found = true;
   }
   if (!looked) return;
   review_pause_ = found ? 0 : std::min(2 * review_pause_ + 1, kLongestReviewPause);
   calls_to_review_ = review_pause_;
 }
 
-bool DensityForecast::confirm(Run* run) {
-  if (!looks_dense(*run)) return false;
+bool DensityForecast::looks_dense(const Run& run) {
+  return are_samples_written(run, [](Range page) { return !is_zero(page); });
+}
+
+/// The program may be changing the block's protection, so the kernel reads it for us.
+bool DensityForecast::looks_dense_while_live(const Run& run) {
+  const os::OwnMemory memory;
+  return are_samples_written(run, [&](Range page) {
+    return memory.read(page.start, sample_) && !is_zero({address_of(sample_.data()), page.size});
+  });
+}
+
+void DensityForecast::record_dense(Run* run) {
   Record& record = kinds_[run->malloc.kind];
   if (record.streak < UINT8_MAX) ++record.streak;
   run->malloc.is_unjudged = false;
   forget(run);
-  return true;
-}
-
-/// It reads a page from each equal part of the block. The very last comes first, since buffers
-/// fill from their start, and the others vary with the address, so that no stride hits them all.
-bool DensityForecast::looks_dense(const Run& run) {
-  if (changed_.ever_marked() && changed_.any_in(run.range)) return false;
-  // The block starts somewhere in the first page.
-  const Range pages = Range{run.range.start + 1, run.malloc.requested - 1}.inner(kSampleSize);
-  const std::size_t count = pages.size < kMiB ? kMostSamples / 2 : kMostSamples;
-  const std::size_t part = pages.size / kSampleSize / count;
-  if (part == 0) return false;
-
-  std::array<Range, kMostSamples> samples;
-  std::uint64_t random = pages.start;
-  for (std::size_t index = 0; index < count; ++index) {
-    random = random * kGoldenRatio + 1;
-    const std::size_t from_end = index == 0 ? 0 : index * part + (random >> 32) % part;
-    samples[index] = {pages.end() - (from_end + 1) * kSampleSize, kSampleSize};
-  }
-  const auto are_written = [&](std::span<const Range> some) {
-    if (!os::read_own_memory(some, samples_.data())) return false;
-    for (std::size_t index = 0; index < some.size(); ++index) {
-      if (is_zero({address_of(samples_.data()) + index * kSampleSize, kSampleSize})) return false;
-    }
-    return true;
-  };
-  return are_written({samples.data(), 1}) && are_written({samples.data() + 1, count - 1});
 }
 
 void DensityForecast::watch(Run* run, Stake stake) {
@@ -105,7 +110,10 @@ void DensityForecast::watch(Run* run, Stake stake) {
 }
 
 bool DensityForecast::judge(Run* run) {
-  if (confirm(run)) return true;
+  if (looks_dense(*run)) {
+    record_dense(run);
+    return true;
+  }
   Record& record = kinds_[run->malloc.kind];
   if (record.streak != 0 && record.setbacks < kMostSetbacks) ++record.setbacks;
   record.streak = 0;

@@ -5,7 +5,6 @@
 #include <cstdint>
 
 #include "memory/block_kind.hpp"
-#include "memory/changed_pages.hpp"
 #include "memory/run.hpp"
 
 namespace trimtab::memory {
@@ -18,8 +17,6 @@ namespace trimtab::memory {
 /// and the stakes are bounded. Not thread-safe.
 class DensityForecast {
  public:
-  explicit DensityForecast(const ChangedPages& changed) : changed_(changed) {}
-
   struct Limits {
     std::size_t bytes;   ///< Of stakes on any kind whose last block was dense.
     std::size_t blocks;  ///< Beyond those bytes, on kinds with a longer record.
@@ -32,14 +29,13 @@ class DensityForecast {
   void watch(Run* run, Stake stake);
   /// Learns from an unjudged block that has been freed, and still has its contents. True if dense.
   bool judge(Run* run);
-  [[nodiscard]] bool looks_dense(const Run& run);
+  /// For a freed block too.
+  [[nodiscard]] static bool looks_dense(const Run& run);
   /// Before a block changes its size.
   void forget(Run* run);
 
  private:
   static constexpr std::size_t kMostWatched = 128;
-  static constexpr std::size_t kMostSamples = 8;
-  static constexpr std::size_t kSampleSize = 4 * kKiB;
 
   struct Record {
     std::uint8_t streak = 0;    // Dense blocks in a row.
@@ -52,9 +48,9 @@ class DensityForecast {
 
   [[nodiscard]] Stake stake_for(BlockKind kind, std::size_t size, Limits limits) const;
   void review(BlockKind kind, std::size_t size, Limits limits);
-  bool confirm(Run* run);
+  bool looks_dense_while_live(const Run& run);
+  void record_dense(Run* run);
 
-  const ChangedPages& changed_;
   std::array<Record, kBlockKinds> kinds_{};
   std::array<Watched, kMostWatched> watched_{};
   std::size_t latest_ = 0;
@@ -63,8 +59,7 @@ class DensityForecast {
   std::size_t staked_blocks_ = 0;
   unsigned review_pause_ = 0;
   unsigned calls_to_review_ = 0;
-  // Left uninitialised, so that it costs nothing until it is used.
-  std::array<char, kMostSamples * kSampleSize> samples_;
+  std::array<char, 4 * kKiB> sample_{};
 };
 
 }  // namespace trimtab::memory

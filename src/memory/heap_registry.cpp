@@ -86,6 +86,12 @@ Growth HeapRegistry::tend() {
   return growth;
 }
 
+void HeapRegistry::release_surplus() {
+  for_each_host_heap([](HeapCore& heap) {
+    if (heap.policy_ != nullptr) heap.policy_->release_surplus();
+  });
+}
+
 bool HeapRegistry::has_other_spare() {
   bool found = false;
   for_each_host_heap([&](HeapCore& heap) {

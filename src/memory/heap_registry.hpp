@@ -26,6 +26,8 @@ class HeapRegistry {
   static bool release_unused();
   /// Gives the heaps and their sources a turn at their upkeep.
   static Growth tend();
+  /// Passes `CachePolicy::release_surplus` on.
+  static void release_surplus();
   /// Whether malloc_trim would give much back of the allocator that was there.
   static bool has_other_spare();
   /// Passes `PageSource::expect_writes` on to the heap that has the range, if there is one.

@@ -25,6 +25,7 @@ constinit std::atomic<bool> running = false;
 constinit std::atomic<bool> wanted_again = false;
 /// It had work left when an evacuation sent it away, or kept it from starting.
 constinit std::atomic<bool> interrupted = false;
+constinit std::atomic<bool> wants_news = false;
 constinit std::atomic<int> forks_in_progress = 0;
 constinit std::atomic<os::Duration> last_fork{};
 constinit std::atomic<os::Duration> fork_before_last{};
@@ -42,6 +43,7 @@ void keep_house() {
     const std::optional<os::Duration> pause = rounds.make();
     if (!pause) return;
     const timespec nap = os::to_timespec(*pause);
+    wants_news = rounds.wants_news();
     if (!must_leave()) os::futex_wait(roused, 0, &nap);
     roused = 0;
   }
@@ -91,6 +93,7 @@ constinit os::ThreadGroup thread({.name = "trimtab",
 void start() {
   using enum os::ThreadGroup::Start;
   if (!wanted_again.load(std::memory_order_relaxed)) wanted_again = true;
+  if (wants_news.load(std::memory_order_relaxed) && wants_news.exchange(false)) rouse();
   if (running || os::is_sandboxed() || loader_list_depth != 0) return;
   if (os::coarse_now().count() < next_try || running.exchange(true)) return;
   starter_is_busy = 1;

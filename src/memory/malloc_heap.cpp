@@ -116,7 +116,9 @@ Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, BlockK
   core_.evict_own_parked();
   const bool is_output = request.origin == Origin::kOutput;
   const bool ordinary = is_ordinary(request, span);
-  if (lends(kind, span)) return nullptr;
+  // Without the rest of its kind, glibc would not trim an ordinary block, and it would keep its
+  // data.
+  if ((!ordinary || request.zeroed) && lends(kind, span)) return nullptr;
 
   MallocNotes notes{.chunk = {}, .requested = request.size, .kind = kind, .origin = request.origin};
   const std::size_t modelled = glibc_.allocate(notes.chunk, span, cache ? cache->number() : 0);
@@ -285,7 +287,7 @@ void MallocHeap::free(Run* run, bool from_before_fork) {
   const MallocNotes& notes = run->malloc;
   bool is_sparse = false;
   if (notes.was_resized) {
-    is_sparse = !forecast_.looks_dense(*run);
+    is_sparse = !DensityForecast::looks_dense(*run);
   } else if (notes.is_unjudged) {
     is_sparse = !forecast_.judge(run);
     is_sparse ? referrals_.note_sparse(notes.kind) : referrals_.note_dense(notes.kind);

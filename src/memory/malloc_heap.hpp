@@ -100,6 +100,7 @@ class MallocHeap final : private CachePolicy {
   [[nodiscard]] std::size_t surplus();
   std::size_t note_peak();
   Growth keep_within_peak() override { return make_way_for(0); }
+  void release_surplus() override { core_.pages_.release_dirty(surplus()); }
   Growth make_way_for(std::size_t growth);
   [[nodiscard]] bool needs_housekeeper(std::size_t cached) override;
   [[nodiscard]] bool has_other_spare() const override;
@@ -113,7 +114,7 @@ class MallocHeap final : private CachePolicy {
   SpareMappings spare_mappings_;
   GlibcModel glibc_;
   Referrals referrals_;
-  DensityForecast forecast_{host_.changed_pages()};
+  DensityForecast forecast_;
 
   // Until caching has paid.
   std::size_t given_back_ = 0;

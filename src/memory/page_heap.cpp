@@ -32,7 +32,9 @@ void PageHeap::free(Run* run, Disposal disposal) {
   stats_.live -= run->range.size;
   largest_freed_ = std::max(largest_freed_, run->range.size);
   run->clean = disposal == Disposal::kDiscard && source_.discard(run->range);
-  const Range touched = run->range.outer(runs_.page_size());
+  // A small block that comes and goes would otherwise take its page with it each time.
+  const Range touched =
+      run->clean ? run->range.inner(runs_.page_size()) : run->range.outer(runs_.page_size());
   run = runs_.put(run);
   if (disposal != Disposal::kKeep && runs_.ensure(2)) {
     const Range pages = overlap(touched, run->range.inner(runs_.page_size()));

@@ -30,6 +30,9 @@ constexpr os::Duration kLongestNap = 500ms;
 constexpr std::size_t kFaultedPerMillisecond = 10 * kMiB;
 constexpr os::Duration kLeastBetweenHeadroomLooks = 10ms;
 
+/// Other processes' memory varies by less than this while they are at rest.
+constexpr std::ptrdiff_t kOthersGrowth = 16 * kMiB;
+
 /// Returns the time until the next look.
 os::Duration watch_headroom() {
   const auto headroom = os::read_headroom();
@@ -61,14 +64,31 @@ std::optional<os::Duration> Rounds::make() {
   const bool busy = (used - std::exchange(used_by_last_round_, used)) * kIdleShareDivisor >
                     now - std::exchange(last_round_, now);
   const Growth growth = HeapRegistry::tend();
-  if (growth == Growth::kHarmless) {
-    nap_ = kLongestNap;
-  } else if (growth == Growth::kUnderWay) {
+  if (growth != Growth::kHarmless) make_way_for_others(busy);
+  if (growth == Growth::kUnderWay) {
     nap_ = kNapDuringGrowth;
+  } else if (is_worker_.value_or(false)) {
+    nap_ = busy ? kNapWhileBusy / 2 : std::min(nap_ + nap_ / 4, kLongestNap);
   } else {
     nap_ = std::min(2 * nap_, busy ? kNapWhileBusy : kLongestNap);
   }
   return std::min({nap_, next_headroom_look_ - now, period_end_ - now});
+}
+
+bool Rounds::wants_news() const { return is_worker_.value_or(false) && nap_ > kNapWhileBusy; }
+
+/// The workers of a pool take turns, and each would hold its cache while the next one grows. A
+/// program that was started by itself keeps it, since other programs' memory is not part of its
+/// own.
+void Rounds::make_way_for_others(bool busy) {
+  if (!is_worker_) is_worker_ = os::parent_has_loaded("libtrimtab_core");
+  if (!*is_worker_) return;
+  const auto machine = os::read_anonymous_memory();
+  const auto own = os::read_resident_size();
+  if (!machine || !own) return;
+  const auto others = static_cast<std::ptrdiff_t>(*machine - *own);
+  if (!busy && others > others_memory_ + kOthersGrowth) HeapRegistry::release_surplus();
+  others_memory_ = busy ? others : std::min(others, others_memory_);
 }
 
 /// Returns whether there is more to give back.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <optional>
 
 #include "os/clock.hpp"
@@ -13,11 +15,14 @@ class Rounds {
 
   /// Returns the time until the next round, or nothing if there is no more to give back.
   std::optional<os::Duration> make();
+  /// Whether a round should follow as soon as more is freed, since this process takes turns.
+  [[nodiscard]] bool wants_news() const;
   /// Whether the next round may be the last.
   [[nodiscard]] bool ends_period() const { return os::now() >= period_end_; }
 
  private:
   bool end_period(os::Duration now, os::Duration used);
+  void make_way_for_others(bool busy);
 
   os::Duration nap_;
   os::Duration last_round_;
@@ -25,6 +30,8 @@ class Rounds {
   os::Duration next_headroom_look_{};
   os::Duration period_end_;
   os::Duration used_before_period_;
+  std::optional<bool> is_worker_;
+  std::ptrdiff_t others_memory_ = PTRDIFF_MAX / 2;  // The least since this process was last busy.
 };
 
 }  // namespace trimtab::memory

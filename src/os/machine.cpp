@@ -2,13 +2,16 @@
 
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "os/cgroup.hpp"
 #include "os/line_reader.hpp"
 #include "os/system.hpp"
+#include "os/text.hpp"
 #include "os/units.hpp"
 
 namespace trimtab::os {
@@ -88,6 +91,25 @@ std::optional<std::size_t> read_resident_size(const char* root) {
   take_until(line, ' ');
   const std::optional<std::size_t> pages = parse_number(line);
   return pages ? std::optional(*pages * base_page_size()) : std::nullopt;
+}
+
+std::optional<std::size_t> read_anonymous_memory(const char* root) {
+  LineReader meminfo({root, "/proc/meminfo"});
+  while (const auto line = meminfo.next()) {
+    if (const auto kibibytes = parse_field(*line, "AnonPages:")) return *kibibytes * kKiB;
+  }
+  return std::nullopt;
+}
+
+bool parent_has_loaded(std::string_view name, const char* root) {
+  std::array<char, 24> digits{};
+  Text parent(digits.data(), digits.size());
+  parent << static_cast<std::uint64_t>(getppid());
+  LineReader maps({root, "/proc/", parent.view(), "/maps"});
+  while (const auto line = maps.next()) {
+    if (line->find(name) != std::string_view::npos) return true;
+  }
+  return false;
 }
 
 std::optional<std::size_t> address_space_limit() {

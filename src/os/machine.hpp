@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 namespace trimtab::os {
 
@@ -46,6 +47,12 @@ std::optional<std::size_t> count_mappings(const char* root = "");
 
 /// This process's resident set, in bytes.
 std::optional<std::size_t> read_resident_size(const char* root = "");
+
+/// What all processes of the machine hold in anonymous memory, in bytes.
+std::optional<std::size_t> read_anonymous_memory(const char* root = "");
+
+/// Whether this process's parent has mapped a file with `name` in its path.
+bool parent_has_loaded(std::string_view name, const char* root = "");
 
 /// The lower of `ulimit -v` and `ulimit -d`, in bytes. Nothing if both are unlimited.
 std::optional<std::size_t> address_space_limit();

@@ -1,16 +1,24 @@
 #pragma once
 
-#include <cstddef>
 #include <span>
 
 #include "os/units.hpp"
 
 namespace trimtab::os {
 
-inline constexpr std::size_t kMostRangesRead = 8;
+/// Reads this process's memory through the kernel, which fails cleanly where reading it in place
+/// would crash. It uses /proc, since services' seccomp filters often kill for process_vm_readv.
+class OwnMemory {
+ public:
+  OwnMemory();
+  OwnMemory(const OwnMemory&) = delete;
+  OwnMemory& operator=(const OwnMemory&) = delete;
+  ~OwnMemory();
 
-/// Copies ranges of this process's memory, end to end, through the kernel. That fails cleanly where
-/// reading them would crash. It keeps errno.
-[[nodiscard]] bool read_own_memory(std::span<const Range> ranges, void* to);
+  [[nodiscard]] bool read(Address from, std::span<char> to) const;
+
+ private:
+  long descriptor_;
+};
 
 }  // namespace trimtab::os

@@ -129,6 +129,18 @@ def test_a_fresh_block_gets_huge_pages_where_any_mapping_would(over_glibc):
     assert result["huge"] >= plain["huge"] - 4 * MIB
 
 
+def test_an_idle_worker_makes_way_for_the_next(over_glibc):
+    result = over_glibc.run("workers_take_turns")
+    assert result["cached"] >= 120 * MIB
+    assert result["returned"]
+
+
+def test_density_is_judged_behind_a_filter_from_before_the_start(over_glibc):
+    prefix = (over_glibc.program, "behind_a_filter_that_forbids_reading_processes")
+    result = over_glibc.run("loop_of_temporaries", 40 * MIB, 4, "threads", prefix=prefix)
+    assert result["warm_faults"] < 40 * MIB // PAGE
+
+
 def test_a_fork_between_temporaries_costs_no_more_faults(over_glibc, scenarios):
     plain, result = both(over_glibc, "temporaries_between_forks")
     assert result["faults"] <= 1.03 * plain["faults"]

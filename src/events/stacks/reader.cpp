@@ -1,13 +1,21 @@
 #include "events/stacks/reader.hpp"
 
-#include <array>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
-#include "os/own_memory.hpp"
+#include "os/system.hpp"
 
 namespace trimtab::events::stacks {
 
 bool Reader::copy_through_kernel(Address address, std::size_t size, void* to) {
-  return os::read_own_memory(std::array{Range{address, size}}, to);
+  const os::KeptErrno kept;
+  const iovec local{to, size};
+  const iovec remote{pointer_to(address), size};
+  // The process's own id stops working once its main thread has ended.
+  const long thread = syscall(SYS_gettid);
+  return syscall(SYS_process_vm_readv, thread, &local, 1UL, &remote, 1UL, 0UL) ==
+         static_cast<long>(size);
 }
 
 bool can_read_through_kernel() {

@@ -1,7 +1,11 @@
 // The heap beside glibc and the program's own mappings, which all share the process's memory.
 #include <link.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -132,6 +136,28 @@ SCENARIO(idle_workers) {
   int returned = 0;
   for (const int worker : workers) returned += succeeded(worker) ? 1 : 0;
   report("returned", returned);
+}
+
+SCENARIO(workers_take_turns) {
+  have_had_a_thread();
+  free(large(kLarge));
+  std::array<int, 2> done{};
+  CHECK(pipe(done.data()) == 0);
+  const int first = start_child([&] {
+    {
+      const Blocks blocks(3, kAlwaysMapped);
+    }
+    report("cached", heap("held"));
+    usleep(100'000);
+    CHECK(write(done[1], "", 1) == 1);
+    // It takes a whole idle period of 4 s for the cache to go back by itself.
+    report("returned", eventually([] { return heap("held") < std::int64_t{8 * kMiB}; }, 3));
+  });
+  char byte = 0;
+  CHECK(read(done[0], &byte, 1) == 1);
+  // Much, so that no other process's frees can hide it.
+  const Blocks second(25, kAlwaysMapped);
+  CHECK(succeeded(first));
 }
 
 // As a BLAS does on many cores.
@@ -301,6 +327,20 @@ SCENARIO(allocate_inside_atexit_after_reallocs_to_nothing) {
   // NOLINTNEXTLINE(clang-analyzer-*): it frees the block.
   for (void* block : blocks) CHECK(realloc(block, 0) == nullptr);
   for (int count = 0; count < 100; ++count) CHECK(std::atexit([] {}) == 0);
+}
+
+// As a service manager does, before Trimtab can know of it. The filter outlasts exec.
+SCENARIO(behind_a_filter_that_forbids_reading_processes) {
+  const std::array<sock_filter, 4> steps{{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+      BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_process_vm_readv, 0, 1),
+      BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
+      BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+  }};
+  const sock_fprog filter{steps.size(), const_cast<sock_filter*>(steps.data())};
+  CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+  if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0) skip("there is no seccomp here");
+  become_arguments();
 }
 
 SCENARIO(first_touch) {

@@ -52,6 +52,11 @@ std::string_view word(int index) {
 
 std::size_t number(int index) { return std::stoull(std::string(word(index))); }
 
+void become_arguments() {
+  execv(arguments[2], &arguments[2]);
+  fail("the command starts", __FILE__, __LINE__);
+}
+
 // Unbuffered, so that a fork repeats nothing and a crash loses nothing.
 void report_number(std::string_view fact, std::int64_t value) {
   const std::string line = std::string(fact) + ' ' + std::to_string(value) + '\n';

@@ -38,6 +38,8 @@ inline void check(bool holds, const char* condition, const char* file, int line)
 /// The arguments after the scenario's name, from 0.
 std::string_view word(int index);
 std::size_t number(int index);
+/// Runs them as a command, in this process.
+[[noreturn]] void become_arguments();
 
 void report_number(std::string_view fact, std::int64_t value);
 template <class Value>
