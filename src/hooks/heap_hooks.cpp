@@ -52,7 +52,8 @@ Range changed_block(const void* block) {
 }
 
 memory::Origin origin_of(const void* caller, bool zeroed) {
-  if (!zeroed && is_operator_output(caller)) return memory::Origin::kOutput;
+  if (zeroed) return memory::Origin::kOther;
+  if (is_operator_output(caller)) return memory::Origin::kOutput;
   return is_tensor_allocator(caller) ? memory::Origin::kTensor : memory::Origin::kOther;
 }
 

@@ -15,11 +15,15 @@ inline constexpr std::size_t kBlockKinds = 1024;
 
 inline constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
 
-inline BlockKind kind_of(const void* caller, std::size_t size, bool zeroed) {
-  const auto octave = static_cast<std::uint64_t>(std::bit_width(size | 2));
-  const std::uint64_t size_class = 2 * octave + (size >> (octave - 2) & 1);
+/// The kind of all blocks from one place, whatever their size.
+inline BlockKind site_of(const void* caller, bool zeroed) {
   const std::uint64_t site = (2 * address_of(caller) + (zeroed ? 1 : 0)) * kGoldenRatio >> 32;
-  return static_cast<BlockKind>((site + size_class) % kBlockKinds);
+  return static_cast<BlockKind>(site % kBlockKinds);
+}
+
+inline BlockKind kind_of(BlockKind site, std::size_t size) {
+  const auto octave = static_cast<std::size_t>(std::bit_width(size | 2));
+  return static_cast<BlockKind>((site + 2 * octave + (size >> (octave - 2) & 1)) % kBlockKinds);
 }
 
 }  // namespace trimtab::memory

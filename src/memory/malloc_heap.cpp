@@ -65,16 +65,17 @@ void* MallocHeap::allocate(const MallocRequest& request) {
     return nullptr;
   }
   const std::size_t span = span_for(request.size);
-  const BlockKind kind = kind_of(request.caller, span, request.zeroed);
+  const BlockKind site = site_of(request.caller, request.zeroed);
   if (request.origin != Origin::kOutput && over_glibc_ &&
-      referrals_.leaves_to_glibc(kind, is_ordinary(request, span))) {
+      ((is_ordinary(request, span) && referrals_.leaves_ordinary(site)) ||
+       referrals_.leaves_sparse(kind_of(site, span)))) {
     // glibc's calloc may write the whole block before it returns.
     if (request.zeroed && glibc_heap::spare() < span) expect_growth(span, /*is_block=*/true);
     return nullptr;
   }
   Run* run = unpark(span, request);
   Range unclear = run != nullptr && request.zeroed ? run->range : Range{};
-  if (run == nullptr) run = take_run(span, request, kind, unclear);
+  if (run == nullptr) run = take_run(span, request, site, unclear);
   if (run == nullptr) return nullptr;
   const bool is_empty = unclear.empty() && request.origin != Origin::kOutput && run->clean;
   if (unclear.size >= kHostPageSize) {
@@ -105,7 +106,7 @@ Run* MallocHeap::unpark(std::size_t span, const MallocRequest& request) {
   return run;
 }
 
-Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, BlockKind kind,
+Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, BlockKind site,
                           Range& unclear) {
   using Stake = DensityForecast::Stake;
   const Visit visit(core_, /*wait_for_fork=*/false);
@@ -116,13 +117,14 @@ Run* MallocHeap::take_run(std::size_t span, const MallocRequest& request, BlockK
   core_.evict_own_parked();
   const bool is_output = request.origin == Origin::kOutput;
   const bool ordinary = is_ordinary(request, span);
+  const BlockKind kind = kind_of(site, span);
   // Without the rest of its kind, glibc would not trim an ordinary block, and it would keep its
   // data.
   if ((!ordinary || request.zeroed) && lends(kind, span)) return nullptr;
 
   MallocNotes notes{.chunk = {}, .requested = request.size, .kind = kind, .origin = request.origin};
   const std::size_t modelled = glibc_.allocate(notes.chunk, span, cache ? cache->number() : 0);
-  if (ordinary) referrals_.note_served(kind, /*is_fresh=*/modelled != 0);
+  if (ordinary) referrals_.note_served(site, /*is_fresh=*/modelled != 0);
   const std::size_t fresh = ordinary ? span : modelled;
   const bool needs_zeros = fresh != 0 && !is_output;
   const Stake stake = needs_zeros ? predict(kind, span) : Stake::kNone;
@@ -290,7 +292,7 @@ void MallocHeap::free(Run* run, bool from_before_fork) {
     is_sparse = !DensityForecast::looks_dense(*run);
   } else if (notes.is_unjudged) {
     is_sparse = !forecast_.judge(run);
-    is_sparse ? referrals_.note_sparse(notes.kind) : referrals_.note_dense(notes.kind);
+    referrals_.note_density(notes.kind, !is_sparse);
   }
   // The block has been written by now, so this may be the process's peak.
   if (notes.grew_heap && is_caching()) note_peak();

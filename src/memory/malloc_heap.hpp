@@ -85,7 +85,7 @@ class MallocHeap final : private CachePolicy {
   [[nodiscard]] bool is_ordinary(const MallocRequest& request, std::size_t span) const;
   Run* unpark(std::size_t span, const MallocRequest& request);
   /// `unclear` is the part of the run that has yet to be filled with zeros.
-  Run* take_run(std::size_t span, const MallocRequest& request, BlockKind kind, Range& unclear);
+  Run* take_run(std::size_t span, const MallocRequest& request, BlockKind site, Range& unclear);
   [[nodiscard]] bool lends(BlockKind kind, std::size_t span);
   [[nodiscard]] DensityForecast::Stake predict(BlockKind kind, std::size_t span);
   Use use_for_unknown(std::size_t span);

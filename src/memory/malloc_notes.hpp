@@ -9,7 +9,7 @@ struct Run;
 
 enum class Origin : std::uint8_t {
   kOther,
-  kTensor,  ///< One that the program has asked a framework for, and may read before it writes.
+  kTensor,  ///< One that the program has asked a framework for uninitialised, and may read.
   kOutput,  ///< Of a tensor operator, which writes all of it.
 };
 

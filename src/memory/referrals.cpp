@@ -26,7 +26,7 @@ constexpr std::uint8_t kLoansBetweenLooks = 8;
 /// With no block in between that glibc had at hand. A loop of temporaries takes as many rounds.
 constexpr int kRefaultsToServe = 3;
 
-/// The heap clears every such block, which a kind is not worth once glibc would have stopped
+/// The heap clears every such block, which a site is not worth once glibc would have stopped
 /// trimming.
 constexpr int kRecycledToLeave = 16;
 
@@ -49,41 +49,42 @@ bool was_reached_before(Address block, Address earlier) {
 
 }  // namespace
 
-bool Referrals::leaves_to_glibc(BlockKind kind, bool is_ordinary) {
-  const bool leaves = decide(kind, is_ordinary);
-  if (leaves) add_to_count(kind);
-  return leaves;
+void Referrals::Record::count_block() { count.store(count.load(kRelaxed) + 1, kRelaxed); }
+
+bool Referrals::Record::skips() {
+  if (const std::uint16_t blocks = left.load(kRelaxed); blocks != 0) {
+    left.store(blocks - 1, kRelaxed);
+    count_block();
+    return true;
+  }
+  const auto blocks =
+      static_cast<std::uint16_t>(std::min(2 * pause.load(kRelaxed) + 1, kMostBlocksBetweenLooks));
+  pause.store(blocks, kRelaxed);
+  left.store(blocks, kRelaxed);
+  return false;
 }
 
-void Referrals::add_to_count(BlockKind kind) {
-  kinds_[kind].count.store(kinds_[kind].count.load(kRelaxed) + 1, kRelaxed);
+bool Referrals::leaves_ordinary(BlockKind site) {
+  Record& record = sites_[site];
+  if (record.verdict.load(kRelaxed)) return false;
+  if (record.skips()) return true;
+  record.count_block();
+  thread.site = site;
+  thread.look = Look::kForRefault;
+  return true;
+}
+
+// Now and then a sparse kind comes to the heap again, which sees whether it has become dense.
+bool Referrals::leaves_sparse(BlockKind kind) {
+  return kinds_[kind].verdict.load(kRelaxed) && kinds_[kind].skips();
 }
 
 std::uint64_t Referrals::count() const {
   std::uint64_t total = 0;
-  for (const Record& record : kinds_) total += record.count.load(kRelaxed);
+  for (const auto* records : {&sites_, &kinds_}) {
+    for (const Record& record : *records) total += record.count.load(kRelaxed);
+  }
   return total;
-}
-
-bool Referrals::decide(BlockKind kind, bool is_ordinary) {
-  Record& record = kinds_[kind];
-  const Verdict verdict = record.verdict.load(kRelaxed);
-  if (verdict == Verdict::kRefaulted || (verdict == Verdict::kNone && !is_ordinary)) {
-    return false;
-  }
-  if (const std::uint16_t left = record.left.load(kRelaxed); left != 0) {
-    record.left.store(left - 1, kRelaxed);
-    return true;
-  }
-  const auto pause = static_cast<std::uint16_t>(
-      std::min(2 * record.pause.load(kRelaxed) + 1, kMostBlocksBetweenLooks));
-  record.pause.store(pause, kRelaxed);
-  record.left.store(pause, kRelaxed);
-  // Now and then a sparse kind comes to the heap again, which sees whether it has become dense.
-  if (verdict == Verdict::kSparse) return false;
-  thread.kind = kind;
-  thread.look = Look::kForRefault;
-  return true;
 }
 
 bool Referrals::may_lend(std::size_t size) {
@@ -93,7 +94,7 @@ bool Referrals::may_lend(std::size_t size) {
 }
 
 void Referrals::note_loan(BlockKind kind) {
-  add_to_count(kind);
+  kinds_[kind].count_block();
   if (thread.loans++ % kLoansBetweenLooks == 0) thread.look = Look::kAtLoan;
 }
 
@@ -108,33 +109,25 @@ void Referrals::look_at(Range block) {
     thread.spare_at_refusal = glibc_heap::spare();
     return;
   }
-  Record& record = kinds_[thread.kind];
+  Record& record = sites_[thread.site];
   if (!fresh) return record.streak.store(0, kRelaxed);
   if (!was_reached_before(block.start, std::exchange(thread.last_fresh, block.start))) return;
   record.pause.store(0, kRelaxed);
   record.left.store(0, kRelaxed);
   if (record.streak.fetch_add(1, kRelaxed) + 1 < kRefaultsToServe) return;
   record.streak.store(0, kRelaxed);
-  reach(thread.kind, Verdict::kRefaulted);
+  record.verdict.store(true, kRelaxed);
 }
 
-void Referrals::note_served(BlockKind kind, bool is_fresh) {
-  Record& record = kinds_[kind];
-  if (record.verdict.load(kRelaxed) != Verdict::kRefaulted) return;
+void Referrals::note_served(BlockKind site, bool is_fresh) {
+  Record& record = sites_[site];
   if (!is_fresh && record.streak.fetch_add(1, kRelaxed) + 1 < kRecycledToLeave) return;
   record.streak.store(0, kRelaxed);
-  if (!is_fresh) record.verdict.store(Verdict::kNone, kRelaxed);
+  if (!is_fresh) record.verdict.store(false, kRelaxed);
 }
 
-void Referrals::reach(BlockKind kind, Verdict verdict) {
-  Record& record = kinds_[kind];
-  if (record.verdict.load(kRelaxed) < verdict) record.verdict.store(verdict, kRelaxed);
-}
-
-void Referrals::note_dense(BlockKind kind) {
-  Record& record = kinds_[kind];
-  if (record.verdict.load(kRelaxed) == Verdict::kSparse)
-    record.verdict.store(Verdict::kNone, kRelaxed);
+void Referrals::note_density(BlockKind kind, bool is_dense) {
+  kinds_[kind].verdict.store(!is_dense, kRelaxed);
 }
 
 }  // namespace trimtab::memory

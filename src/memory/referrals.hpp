@@ -12,13 +12,17 @@ namespace trimtab::memory {
 
 /// Which large blocks are left to glibc, because the heap could not serve them any better.
 ///
-/// Below its threshold glibc reuses freed memory as it is, which cannot be beaten. So such a block,
-/// unless it is a tensor, is the heap's only once glibc has been seen to give back and fault in the
-/// same addresses for its kind. No call needs a lock: a lost update costs one look.
+/// Below its threshold glibc reuses freed memory as it is, which cannot be beaten. Such a block is
+/// *ordinary* unless it is an uninitialised tensor. It is the heap's only once glibc has been seen
+/// to give back and fault in the same addresses for its site. No call needs a lock: a lost update
+/// costs one look.
 class Referrals {
  public:
-  /// `is_ordinary` says that the block is below glibc's threshold, and no tensor.
-  [[nodiscard]] bool leaves_to_glibc(BlockKind kind, bool is_ordinary);
+  /// Whether to leave an ordinary block from this site to glibc.
+  [[nodiscard]] bool leaves_ordinary(BlockKind site);
+  /// Whether to leave a block of this kind to glibc because it will be barely touched. The heap
+  /// would move its few pages around.
+  [[nodiscard]] bool leaves_sparse(BlockKind kind);
 
   /// Whether glibc may have so much freed memory that the heap need not grow for this block.
   [[nodiscard]] static bool may_lend(std::size_t size);
@@ -33,17 +37,18 @@ class Referrals {
   }
 
   /// The heap serves an ordinary block, which glibc would or would not have given fresh pages.
-  void note_served(BlockKind kind, bool is_fresh);
-  /// A block of the kind was barely touched. The heap would move its few pages around.
-  void note_sparse(BlockKind kind) { reach(kind, Verdict::kSparse); }
-  void note_dense(BlockKind kind);
+  void note_served(BlockKind site, bool is_fresh);
+  void note_density(BlockKind kind, bool is_dense);
 
  private:
-  enum class Verdict : std::uint8_t { kNone, kRefaulted, kSparse };
   enum class Look : std::uint8_t { kNone, kForRefault, kAtLoan };
 
   struct Record {
-    std::atomic<Verdict> verdict = Verdict::kNone;
+    /// Counts a block as left to glibc, unless it is time for another look.
+    bool skips();
+    void count_block();
+
+    std::atomic<bool> verdict = false;     // A site refaults, or a kind is sparse.
     std::atomic<std::uint8_t> streak = 0;  // Blocks in a row that speak against the verdict.
     std::atomic<std::uint16_t> pause = 0;
     std::atomic<std::uint16_t> left = 0;
@@ -55,18 +60,16 @@ class Referrals {
     // A block this large did not fit when glibc had that much to spare.
     std::size_t refused_size;
     std::size_t spare_at_refusal;
-    BlockKind kind;
+    BlockKind site;
     Look look;
     std::uint8_t loans;
   };
 
-  void reach(BlockKind kind, Verdict verdict);
-  bool decide(BlockKind kind, bool is_ordinary);
-  void add_to_count(BlockKind kind);
   void look_at(Range block);
 
   static constinit inline thread_local ThreadState thread{};
 
+  std::array<Record, kBlockKinds> sites_;
   std::array<Record, kBlockKinds> kinds_;
 };
 
