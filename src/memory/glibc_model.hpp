@@ -44,7 +44,8 @@ class GlibcModel {
   /// Whether the program has fixed the thresholds.
   [[nodiscard]] bool is_tuned() const { return tuned_.load(std::memory_order_relaxed); }
 
-  /// Any thread may ask for these two.
+  /// Any thread may ask for these three.
+  [[nodiscard]] bool has_risen() const { return !is_tuned() && mmap_threshold() > kFirstThreshold; }
   [[nodiscard]] std::size_t mmap_threshold() const {
     return never_maps_.load(std::memory_order_relaxed)
                ? SIZE_MAX

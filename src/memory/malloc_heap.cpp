@@ -56,7 +56,10 @@ std::size_t MallocHeap::span_for(std::size_t size) const {
 }
 
 bool MallocHeap::is_ordinary(const MallocRequest& request, std::size_t span) const {
-  return request.origin == Origin::kOther && over_glibc_ && span < glibc_.mmap_threshold();
+  if (request.origin != Origin::kOther || !over_glibc_) return false;
+  // Once the threshold has risen there are holes, which glibc uses for blocks above it too.
+  return span < glibc_.mmap_threshold() ||
+         (span <= GlibcModel::kLastThreshold && glibc_.has_risen());
 }
 
 void* MallocHeap::allocate(const MallocRequest& request) {
