@@ -56,8 +56,8 @@ class HostSource final : public PageSource {
  private:
   void check_headroom(std::size_t growth);
 
-  HugePagePolicy huge_pages_;
   ChangedPages changed_pages_;
+  HugePagePolicy huge_pages_{changed_pages_};
   MappingBudget mappings_;
   bool can_move_ = true;
   std::size_t unchecked_growth_ = 0;

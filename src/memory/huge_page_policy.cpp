@@ -222,7 +222,8 @@ bool HugePagePolicy::examine(Stage stage, os::PageMap& map) {
     list_of(stage).push_back(&page);
     return false;
   }
-  if (!enabled()) {
+  // Where the program has changed the mapping, it may have refused huge pages.
+  if (!enabled() || changed_.any_in(range)) {
     set_stage(page, Stage::kSettled);
     return true;
   }

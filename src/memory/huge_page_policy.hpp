@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "memory/address_map.hpp"
+#include "memory/changed_pages.hpp"
 #include "memory/list.hpp"
 #include "os/clock.hpp"
 #include "os/machine.hpp"
@@ -25,6 +26,8 @@ inline constexpr std::size_t kHostPageSize = std::size_t{1} << kHostPageShift;
 /// not fit in the window starts thin, and is made huge once it is dense.
 class HugePagePolicy {
  public:
+  explicit HugePagePolicy(const ChangedPages& changed) : changed_(changed) {}
+
   [[nodiscard]] bool cover(Range range) { return pages_.cover(range); }
 
   /// Fresh pages. `most_risk` caps the window, in bytes; 0 makes them all thin.
@@ -92,6 +95,7 @@ class HugePagePolicy {
   void collapse_next();
   void tend_now();
 
+  const ChangedPages& changed_;
   AddressMap<Page, kHostPageShift> pages_;
   Pages probes_;
   Pages watched_;

@@ -53,7 +53,7 @@ def test_it_turns_nothing_else_on():
     with share.allocating():
         pass
     before = trimtab.stats()["memory"]["allocations"]
-    numpy.ones(1 << 24)  # More than glibc has to spare.
+    numpy.empty(1 << 27)  # More than glibc has to spare.
     stats = trimtab.stats()
     assert stats["mode"] == MODE
     assert (stats["memory"]["allocations"] > before) == (MODE == "run")

@@ -64,7 +64,9 @@ def test_arrays_above_jemalloc():
 
 
 def test_enable_while_threads_make_arrays():
-    assert run("numpy_threads") == {"sums": [MIB // 8], "live": 0}
+    # At a fixed threshold, the arrays are the heap's.
+    result = run("numpy_threads", MALLOC_MMAP_THRESHOLD_="131072")
+    assert result == {"sums": [MIB // 8], "live": 0}
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ def test_a_wheel_adopts_the_core_of_a_system_installation(wheel, venv, build_dir
     run("cmake", "--install", build_dir, "--prefix", system)
     code = """
 import trimtab
-block = bytearray(8 << 20)
+block = bytearray(64 << 20)
 assert trimtab.stats()["memory"]["live"] >= len(block)
 print(open("/proc/self/maps").read())
 """

@@ -1,7 +1,7 @@
 """The program's changes to a block end with it, and the heap's changes surprise nobody."""
 
 import pytest
-from preload_harness import HUGE_PAGE, LARGE, MIB, execute, needs_huge_pages
+from preload_harness import LARGE, MIB, execute, needs_huge_pages
 
 ADVICE = ["dontfork", "wipeonfork", "dontdump", "mlock", "mlock2"]
 PROTECTIONS = ["read-only", "no-access", "executable"]
@@ -31,7 +31,7 @@ def test_later_blocks_never_write_to_a_file_that_was_mapped_over_one(scenarios):
 @needs_huge_pages
 def test_refusing_huge_pages_holds_for_that_block_only(scenarios):
     result = scenarios.run("refuse_huge_pages_then_free")
-    assert result["huge_while_refused"] <= 2 * HUGE_PAGE
+    assert not result["huge_while_refused"]
     assert result["huge_afterwards"] >= 48 * MIB
 
 

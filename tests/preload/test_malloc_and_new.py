@@ -49,7 +49,7 @@ def test_small_blocks_are_really_freed(scenarios, beneath):
 
 def test_blocks_that_libc_allocates_are_the_heaps(scenarios, beneath):
     result = scenarios.run("blocks_from_inside_libc", env=beneath)
-    assert result["live"] >= 2 * MIB
+    assert result["live"] >= 80 * MIB
     assert result["leaked"] == 0
 
 
@@ -162,8 +162,8 @@ def test_a_wild_free_stops_with_a_message(launcher, scenarios, size, offset):
     assert_stopped(result, "invalid pointer")
 
 
-def test_an_extension_keeps_its_own_operator_new(launcher, build_dir):
+def test_an_extension_keeps_its_own_operator_new(launcher, build_dir, passing):
     plugin = build_dir / "lib/libpreload_plugin_with_new.so"
-    result = launcher.run(build_dir / "bin/preload_plugin_host", plugin)
+    result = launcher.run(build_dir / "bin/preload_plugin_host", plugin, env=passing)
     assert result["own_new_calls"] == 1
     assert result.allocations == 2

@@ -149,7 +149,8 @@ SCENARIO(refuse_huge_pages_then_free) {
   CHECK(madvise(block, kSize, MADV_NOHUGEPAGE) == 0);
   fill(block, kSize, 1);
   const Blocks meanwhile(2, kLarge);
-  report("huge_while_refused", on_huge_pages());
+  usleep(200'000);  // For the housekeeper, which makes dense pages huge.
+  report("huge_while_refused", mapping_flags(block, kSize).contains("huge"));
   free(block);
   use_densely(kSize, 3);
   const Blocks later(8, kSize / 8);

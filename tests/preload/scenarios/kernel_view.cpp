@@ -67,6 +67,8 @@ std::set<std::string> mapping_flags(const void* start, std::size_t size) {
                  std::stoull(head.substr(head.find('-') + 1), nullptr, 16) > first;
       if (overlaps && line[head.size() + 2] != 'w') flags.insert("no-write");
       if (overlaps && line.find('/') != std::string::npos) flags.insert("file");
+    } else if (overlaps && head == "AnonHugePages:") {
+      if (int kib = 0; words >> kib && kib != 0) flags.insert("huge");
     } else if (overlaps && head == "VmFlags:") {
       for (std::string flag; words >> flag;) flags.insert(flag);
     }

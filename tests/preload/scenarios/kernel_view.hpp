@@ -18,8 +18,8 @@ std::int64_t mapping_count();
 /// Whether the page at `address` is mapped and in RAM.
 bool in_memory(const void* address);
 
-/// The VmFlags (see proc(5)) of every mapping that overlaps the range. "no-write" and "file" are
-/// added for a mapping that is so.
+/// The VmFlags (see proc(5)) of every mapping that overlaps the range. "no-write", "file" and
+/// "huge" are added for a mapping that is so.
 std::set<std::string> mapping_flags(const void* start, std::size_t size);
 
 std::int64_t thread_count();

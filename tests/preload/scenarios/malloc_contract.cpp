@@ -165,12 +165,13 @@ SCENARIO(realloc_up_and_down) {
 }
 
 SCENARIO(blocks_from_inside_libc) {
+  constexpr size_t kSize = 40 * kMiB;  // glibc's threshold never rises this far.
   char* text = nullptr;
   size_t size = 0;
   FILE* stream = open_memstream(&text, &size);
-  CHECK(fprintf(stream, "%*s", static_cast<int>(kMiB), "end") > 0 && fclose(stream) == 0);
+  CHECK(fprintf(stream, "%*s", static_cast<int>(kSize), "end") > 0 && fclose(stream) == 0);
   char* copy = owed(strdup(owed(text)));
-  CHECK(size == kMiB && std::string_view(copy).ends_with(" end"));
+  CHECK(size == kSize && std::string_view(copy).ends_with(" end"));
   report("live", heap("live"));
   free(text);
   free(copy);
