@@ -123,7 +123,10 @@ void Referrals::note_served(BlockKind site, bool is_fresh) {
   Record& record = sites_[site];
   if (!is_fresh && record.streak.fetch_add(1, kRelaxed) + 1 < kRecycledToLeave) return;
   record.streak.store(0, kRelaxed);
-  if (!is_fresh) record.verdict.store(false, kRelaxed);
+  if (is_fresh) return;
+  record.verdict.store(false, kRelaxed);
+  // glibc gave back what it had for this site, so the next blocks make it grow beside the cache.
+  glibc_heap::forget_spare();
 }
 
 void Referrals::note_density(BlockKind kind, bool is_dense) {
