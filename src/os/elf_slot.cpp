@@ -24,7 +24,10 @@ int try_writing(Address place) {
 
 Address* word_at(Address place) { return static_cast<Address*>(pointer_to(place)); }
 
-Address load(Address place) { return __atomic_load_n(word_at(place), __ATOMIC_ACQUIRE); }
+// AddressSanitizer poisons its descriptions of a library's variables, and they have slots too.
+[[gnu::no_sanitize_address]] Address load(Address place) {
+  return __atomic_load_n(word_at(place), __ATOMIC_ACQUIRE);
+}
 
 constinit std::atomic<const SlotCover*> slot_cover = nullptr;
 
