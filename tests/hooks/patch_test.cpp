@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <utility>
 
 #include "hooks/enable.hpp"
@@ -28,18 +29,21 @@ std::string description() {
   return buffer.data();
 }
 
-// Each run starts from a library of its own, in which one more call to mprotect succeeds.
-TEST(Patch, ServesALibraryOnlyIfEveryFreeingSlotWasChanged) {
-  patch_libraries(Purpose::kHeap);
-  heap_hooks()->tune(M_MMAP_THRESHOLD, 128 * kKiB);  // Or later blocks are left to glibc.
+// Each run starts from a library of its own, in which one more call to mprotect succeeds before
+// `failures` fail. Returns how many libraries were refused.
+int patch_with_failures(int failures) {
   static const auto real_mprotect = os::calls().mprotect;
   static int calls_until_failure = 0;
+  static int failures_left = 0;
+  calls_until_failure = 0;
   int refusals = 0;
   for (int failing = 0; calls_until_failure <= 0; ++failing) {
     const TestLibrary library("read_only");
     calls_until_failure = failing + 1;
+    failures_left = failures;
     os::calls().mprotect = [](void* address, std::size_t size, int protection) {
-      return --calls_until_failure == 0 ? -1 : real_mprotect(address, size, protection);
+      const bool fails = --calls_until_failure <= 0 && failures_left-- > 0;
+      return fails ? -1 : real_mprotect(address, size, protection);
     };
     patch_libraries(Purpose::kHeap);
     os::calls().mprotect = real_mprotect;
@@ -55,7 +59,15 @@ TEST(Patch, ServesALibraryOnlyIfEveryFreeingSlotWasChanged) {
       library.call(way, library.call("grow", block));
     }
   }
-  EXPECT_GE(refusals, 2);
+  return refusals;
+}
+
+TEST(Patch, ServesALibraryOnlyIfEveryFreeingSlotWasChanged) {
+  patch_libraries(Purpose::kHeap);
+  heap_hooks()->tune(M_MMAP_THRESHOLD, 128 * kKiB);  // Or later blocks are left to glibc.
+  // A second attempt makes up for most single failures.
+  EXPECT_GE(patch_with_failures(1), 1);
+  EXPECT_GE(patch_with_failures(INT_MAX), 2);
 }
 
 TEST(Patch, MendsASlotThatTheLoaderBindsAfterItWasPatched) {
