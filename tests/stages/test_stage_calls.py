@@ -183,7 +183,9 @@ def test_ctrl_c_ends_serving(stage_name, run_python, in_call):
     stage = run_python("""
 def function(request):
     print()
-    time.sleep(request.inputs.metadata)
+    # Python acts on a signal that comes just before a sleep only once the sleep has ended.
+    for _ in range(request.inputs.metadata):
+        time.sleep(1)
     return {}
 share.Stage(name, function).serve()""")
     client = share.Client(stage_name, timeout=30)
